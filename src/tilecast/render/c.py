@@ -12,7 +12,7 @@ from tilecast.ir.tile import Arrange, Iota
 from tilecast.ir.values import Shape, Type, Value
 from tilecast.render.base import Renderer
 from tilecast.render.c_library import C_FUNCTIONS, c_library
-from tilecast.render.expressions import OPERATORS, TERNARY, UNARY, WRAPPING, Expression, binary, call, storage
+from tilecast.render.expressions import ATOM, OPERATORS, TERNARY, UNARY, WRAPPING, Expression, binary, call, storage
 from tilecast.render.library import words
 from tilecast.render.source import Source
 from tilecast.targets.c import FLAGS, CpuTarget
@@ -48,9 +48,10 @@ class CRenderer(Renderer):
     def render(self, program: Program) -> Source:
         self.library = c_library(self.lanes, self.wide, program.index)
         self.names.scopes[0] |= self.library.names
-        source = super().render(program)
-        title, _, rest = source.text.partition("\n")
-        return replace(source, text=f"{title}\n// Build it with: {' '.join(self.flags)}\n\n{_PREAMBLE}{rest}")
+        return super().render(program)
+
+    def preamble(self, code: str) -> Sequence[str]:
+        return [f"// Build it with: {' '.join(self.flags)}", "", *_PREAMBLE.splitlines()]
 
     # File scope
 
@@ -105,7 +106,7 @@ class CRenderer(Renderer):
         """`operand` as a vector, if it is a scalar."""
         if type.shape:
             return operand
-        scalar = f"-{operand.within(UNARY + 1)}" if type.dtype == dtypes.bool_ else operand
+        scalar = f"-{operand.within(ATOM)}" if type.dtype == dtypes.bool_ else operand
         return call("splat", self.type_name(Type(type.dtype, shape)), scalar)
 
     def convert(self, operand: Expression, source: Type, result: Type) -> Expression:
@@ -189,7 +190,7 @@ class CRenderer(Renderer):
                 Renderer.convert(self, each, type, Type(unsigned, shape)) for each, shape in zip(operands, shapes)
             ]
         if len(operands) == 1:
-            plain = Expression(("-" if op.name == "negative" else "~") + operands[0].within(UNARY + 1), UNARY)
+            plain = Expression(("-" if op.name == "negative" else "~") + operands[0].within(ATOM), UNARY)
         else:
             plain = binary(op.name, *operands)
         return super().convert(plain, type, type) if wraps else plain
@@ -237,7 +238,7 @@ class CRenderer(Renderer):
     def intrinsic(self, op: Intrinsic) -> Expression:
         match op.name:
             case "first_lane":
-                lane = f"{self.use(op.operands[0]).within(UNARY + 1)}[0]"
+                lane = f"{self.use(op.operands[0]).within(ATOM)}[0]"
                 return Expression(f"({lane} != 0)" if op.results[0].dtype == dtypes.bool_ else lane)
             case "piece":
                 return call("piece", self.type_name(op.results[0].type), self.use(op.operands[0]), str(*op.parameters))

@@ -1,14 +1,11 @@
 """What CUDA C++ and HIP C++ spell alike."""
 
-import re
 from typing import ClassVar
 
 from tilecast import dtypes
 from tilecast.ir.lane import Declare
 from tilecast.ir.ops import Extern
-from tilecast.ir.values import Type
 from tilecast.render.base import Renderer
-from tilecast.render.expressions import UNARY, Expression
 
 _VECTOR_ELEMENTS = (dtypes.uint32, dtypes.int32, dtypes.float32, dtypes.uint64, dtypes.int64, dtypes.float64)
 
@@ -33,9 +30,3 @@ class DeviceCppRenderer(Renderer):
             self.line(f"{self.ALIGNED} {self.type_name(type)} {self.name(op.result)}[{op.count}];")
         else:
             super().declare(op)
-
-    def pointer_cast(self, pointer: Expression, type: Type, qualifier: str = "") -> Expression:
-        """A cast of a cast needs only the last."""
-        if pointer.binding == UNARY:
-            pointer = Expression(re.sub(r"^\([\w ]+ \*\)", "", pointer.text), UNARY)
-        return super().pointer_cast(pointer, type, qualifier)

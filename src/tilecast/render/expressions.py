@@ -1,6 +1,7 @@
 """How C-like languages spell types, constants and scalar operations."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,30 +14,38 @@ from tilecast.ir.ops import Elementwise
 from tilecast.ir.values import Number, Type
 from tilecast.targets.target import Target
 
-ATOM, UNARY, TERNARY = 15, 14, 2
+# How tightly an expression binds, from the loosest.
+TERNARY, OR, AND, BIT_OR, BIT_XOR, BIT_AND, EQUALITY, ORDER, SHIFT, SUM, PRODUCT, UNARY, ATOM = range(3, 16)
+
+# an operator's binding: how tightly its operands must bind to be clear without brackets
+_CLEAR = {
+    **dict.fromkeys((SHIFT, BIT_AND, BIT_XOR, BIT_OR), PRODUCT),
+    **dict.fromkeys((ORDER, EQUALITY), SHIFT),
+    **dict.fromkeys((AND, OR), EQUALITY),
+}
 
 # operation: its operator, and how tightly that binds
 OPERATORS = {
-    "multiply": ("*", 13),
-    "divide": ("/", 13),
-    "quotient": ("/", 13),
-    "modulo": ("%", 13),
-    "add": ("+", 12),
-    "subtract": ("-", 12),
-    "shift_left": ("<<", 11),
-    "shift_right": (">>", 11),
-    "less": ("<", 10),
-    "less_equal": ("<=", 10),
-    "greater": (">", 10),
-    "greater_equal": (">=", 10),
-    "equal": ("==", 9),
-    "not_equal": ("!=", 9),
-    "logical_xor": ("!=", 9),
-    "bitwise_and": ("&", 8),
-    "bitwise_xor": ("^", 7),
-    "bitwise_or": ("|", 6),
-    "logical_and": ("&&", 5),
-    "logical_or": ("||", 4),
+    "multiply": ("*", PRODUCT),
+    "divide": ("/", PRODUCT),
+    "quotient": ("/", PRODUCT),
+    "modulo": ("%", PRODUCT),
+    "add": ("+", SUM),
+    "subtract": ("-", SUM),
+    "shift_left": ("<<", SHIFT),
+    "shift_right": (">>", SHIFT),
+    "less": ("<", ORDER),
+    "less_equal": ("<=", ORDER),
+    "greater": (">", ORDER),
+    "greater_equal": (">=", ORDER),
+    "equal": ("==", EQUALITY),
+    "not_equal": ("!=", EQUALITY),
+    "logical_xor": ("!=", EQUALITY),
+    "bitwise_and": ("&", BIT_AND),
+    "bitwise_xor": ("^", BIT_XOR),
+    "bitwise_or": ("|", BIT_OR),
+    "logical_and": ("&&", AND),
+    "logical_or": ("||", OR),
 }
 PREFIXES = {"negative": "-", "bitwise_invert": "~", "logical_not": "!"}
 WRAPPING = ("add", "subtract", "multiply", "negative", "shift_left")
@@ -62,11 +71,16 @@ def call(name: str, *arguments: Expression | str) -> Expression:
 def binary(name: str, a: Expression, b: Expression) -> Expression:
     """Brackets go wherever a compiler would ask for them, which is more often than the grammar does."""
     symbol, binding = OPERATORS[name]
-    clear = {11: 13, 10: 11, 9: 11, 8: 13, 7: 13, 6: 13, 5: 9, 4: 9}.get(binding, binding)
-    left = a.text if a.binding == binding and binding not in (9, 10, 11) else a.within(clear)
-    if binding in (9, 10) and a.text.startswith("!"):
+    clear = _CLEAR.get(binding, binding)
+    left = a.text if a.binding == binding and binding not in (EQUALITY, ORDER, SHIFT) else a.within(clear)
+    if binding in (EQUALITY, ORDER) and a.text.startswith("!"):
         left = f"({a.text})"
     return Expression(f"{left} {symbol} {b.within(max(clear, binding + 1))}", binding)
+
+
+def without_cast(pointer: Expression) -> Expression:
+    """A pointer that is about to be cast, and so needs no cast of its own."""
+    return Expression(re.sub(r"^\([\w ]+ \*\)", "", pointer.text), UNARY) if pointer.binding == UNARY else pointer
 
 
 def storage(dtype: DType) -> DType:

@@ -1,18 +1,16 @@
 """The Metal Shading Language, 3.1. The text names `metal::` in full, so users' names need avoid only its keywords."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 from tilecast import dtypes
 from tilecast.errors import UnsupportedError
 from tilecast.ir.lane import Declare, Intrinsic, Read, Write
 from tilecast.ir.ops import Print, walk
-from tilecast.ir.program import Launch, Program
+from tilecast.ir.program import Launch
 from tilecast.ir.values import Space, Type, Value
 from tilecast.matrix import Instruction
 from tilecast.render.expressions import UNARY, Expression, call
-from tilecast.render.source import Source
 from tilecast.render.spaces import PLAIN_NAMES, SpacedRenderer
 
 _PREAMBLE = ("#include <metal_stdlib>", "#pragma METAL fp math_mode(safe)")
@@ -44,10 +42,8 @@ class MetalRenderer(SpacedRenderer):
     }
     TABLE = "constant"
 
-    def render(self, program: Program) -> Source:
-        source = super().render(program)
-        title, _, rest = source.text.partition("\n")
-        return replace(source, text="\n".join([title, *_PREAMBLE, rest]))
+    def preamble(self, code: str) -> Sequence[str]:
+        return _PREAMBLE
 
     def kernel(self, launch: Launch) -> str:
         """Arrays are bound in order, and then a struct of the scalars. An argument buffer is that struct alone."""

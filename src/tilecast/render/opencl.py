@@ -7,11 +7,10 @@ from typing import ClassVar
 from tilecast import dtypes
 from tilecast.ir.lane import Intrinsic, Read, Write
 from tilecast.ir.ops import Elementwise
-from tilecast.ir.program import Image, Launch, Program, Table
+from tilecast.ir.program import Image, Launch, Table
 from tilecast.ir.values import Space, Type, Value
 from tilecast.render.expressions import UNARY, Expression, call
 from tilecast.render.library import words
-from tilecast.render.source import Source
 from tilecast.render.spaces import SpacedRenderer
 from tilecast.targets.opencl import EXTENSIONS, OpenClTarget
 from tilecast.targets.target import operation_key
@@ -54,12 +53,9 @@ class OpenClRenderer(SpacedRenderer):
     WITHOUT_FLOAT64 = "Use float32, or the target opencl+fp64 on a device that has cl_khr_fp64."
     target: OpenClTarget
 
-    def render(self, program: Program) -> Source:
-        source = super().render(program)
-        title, _, rest = source.text.partition("\n")
-        used = [each for each in self.target.options if not words(rest).isdisjoint(_NEEDS.get(each, ()))]
-        pragmas = [f"#pragma OPENCL EXTENSION {EXTENSIONS[each]} : enable" for each in used]
-        return replace(source, text="\n".join([title, *pragmas, rest]))
+    def preamble(self, code: str) -> Sequence[str]:
+        used = [each for each in self.target.options if not words(code).isdisjoint(_NEEDS.get(each, ()))]
+        return [f"#pragma OPENCL EXTENSION {EXTENSIONS[each]} : enable" for each in used]
 
     def type_name(self, type: Type) -> str:
         """A bool has no fixed size, so memory that others see holds bytes."""

@@ -10,14 +10,13 @@ from tilecast.dtypes import DType
 from tilecast.errors import UnsupportedError
 from tilecast.ir.lane import AtomicUpdate, Declare, Intrinsic, Read, Write
 from tilecast.ir.ops import Advance, Elementwise, Extern, Function, Op, operands_of, results_of, walk
-from tilecast.ir.program import Launch, Table, root
+from tilecast.ir.program import Launch, root
 from tilecast.ir.values import Space, Type, Value
 from tilecast.render.base import Renderer
-from tilecast.render.expressions import OPERATORS, UNARY, Expression, binary, call, storage
+from tilecast.render.expressions import SUM, UNARY, Expression, binary, call, storage, without_cast
 from tilecast.render.names import Names
 from tilecast.targets.target import GpuTarget, Target
 
-SUM = OPERATORS["add"][1]
 PLAIN_NAMES = {
     dtypes.int8: "char",
     dtypes.uint8: "uchar",
@@ -95,10 +94,8 @@ class SpacedRenderer(Renderer):
         return self.declarator(Type(type.dtype, type.shape, "private"), name)
 
     def pointer_cast(self, pointer: Expression, type: Type, qualifier: str = "") -> Expression:
-        if pointer.binding == UNARY:  # a cast of a cast needs only the last
-            pointer = Expression(re.sub(r"^\([\w ]+ \*\)", "", pointer.text), UNARY)
         qualifier = qualifier.replace("const ", "") if type.space == "constant" else qualifier
-        return Expression(f"({self.pointee(type, qualifier)} *){pointer.within(UNARY)}", UNARY)
+        return Expression(f"({self.pointee(type, qualifier)} *){without_cast(pointer).within(UNARY)}", UNARY)
 
     def address(self, memory: Value, offset: Value) -> Expression:
         """Each term moves the pointer by itself. Otherwise, with 64-bit pointers to shared memory, a compiler may widen
@@ -114,12 +111,6 @@ class SpacedRenderer(Renderer):
 
     def element(self, memory: Value, offset: Value, type: Type, hint: str | None) -> Expression:
         return super().element(memory, offset, Type(type.dtype, type.shape, memory.type.space), hint)
-
-    def statement(self, op: Op) -> None:
-        if isinstance(op, Table):
-            self.body.spelled[op.result] = self.pointer_cast(Expression(self.tables[id(op.data)]), op.result.type)
-        else:
-            super().statement(op)
 
     def declare(self, op: Declare) -> None:
         type = op.result.type

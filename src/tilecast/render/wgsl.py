@@ -1,5 +1,6 @@
 """WGSL, as one module with an entry point for each launch."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -7,16 +8,17 @@ import numpy as np
 from tilecast import dtypes
 from tilecast.ir.analysis import use_counts
 from tilecast.ir.lane import AtomicUpdate, Declare, Intrinsic, Read, Write
-from tilecast.ir.ops import Call, For, Function, Inline, Op, While
+from tilecast.ir.ops import For, Function, Inline, Op, While
 from tilecast.ir.program import Launch, Program, Table
 from tilecast.ir.values import Type, Value
 from tilecast.lowering.gpu.words.ops import Bind
-from tilecast.render.base import WIDTH, Body, Renderer
-from tilecast.render.expressions import UNARY, Expression, call
+from tilecast.render.base import Renderer, rows_of
+from tilecast.render.expressions import ATOM, SHIFT, SUM, UNARY, Expression, call
 from tilecast.render.names import comment
 from tilecast.render.source import Source
 from tilecast.render.wgsl_expressions import RESERVED, WgslSpelling, arguments_of
 from tilecast.render.wgsl_interface import Binding, Entry, WgslSource
+from tilecast.render.writer import WIDTH, Body
 from tilecast.targets.target import Target, operation_key
 
 _BUILT_INS = {
@@ -46,13 +48,17 @@ class WgslRenderer(WgslSpelling, Renderer):
 
     def render(self, program: Program) -> Source:
         source = super().render(program)
-        title, _, rest = source.text.partition("\n")
-        features = {"f16": "add_f16x2" in self.target.native, "subgroups": "subgroupShuffleXor(" in rest}
-        parts = [title, "\n".join(f"enable {name};" for name, wanted in features.items() if wanted)]
-        parts.append("\n".join(["struct Arguments {", *(f"  {k}: {type}," for k, type in self.fields.items()), "}"]))
-        parts.append("@group(0) @binding(0) var<uniform> arguments: Arguments;")
-        text = "\n\n".join(filter(None, parts)) + "\n" + rest
-        return WgslSource(text, source.symbols, entries=self.entries, argument_bytes=-(-self.argument_bytes // 16) * 16)
+        size = -(-self.argument_bytes // 16) * 16
+        return WgslSource(source.text, source.symbols, entries=self.entries, argument_bytes=size)
+
+    def preamble(self, code: str) -> Sequence[str]:
+        features = {"f16": "add_f16x2" in self.target.native, "subgroups": "subgroupShuffleXor(" in code}
+        parts = (
+            "\n".join(f"enable {name};" for name, wanted in features.items() if wanted),
+            "\n".join(["struct Arguments {", *(f"  {name}: {type}," for name, type in self.fields.items()), "}"]),
+            "@group(0) @binding(0) var<uniform> arguments: Arguments;",
+        )
+        return [f"\n{part}" for part in parts if part]
 
     # File scope
 
@@ -65,8 +71,7 @@ class WgslRenderer(WgslSpelling, Renderer):
     def table(self, name: str, op: Table) -> str:
         data = op.data.tobytes()
         words = np.frombuffer(data + bytes(-len(data) % 4) or bytes(4), np.uint32).tolist()
-        items, count = [f"{word:#010x}u," for word in words], (WIDTH - 2) // 13
-        rows = ["  " + " ".join(items[k : k + count]) for k in range(0, len(items), count)]
+        rows = rows_of([f"{word:#010x}u," for word in words])
         note = comment(f"the bits of {dtypes.NAMES[op.data.dtype]} values")
         return "\n".join([f"const {name} = array<u32, {len(words)}>(  {note}", *rows, ");"])
 
@@ -110,20 +115,12 @@ class WgslRenderer(WgslSpelling, Renderer):
         arrays = "\n".join(self.array(op, stored.index(op) + 1 if op in stored else 0) for op in binds)
         return f"{arrays}\n\n{self.definition(head, list(_BUILT_INS.values()))}".lstrip("\n")
 
-    def helper(self, function: Function) -> str:
-        yields = function.body.yields
-        with self.function(function) as params:
-            outputs = [self.names.local(f"{each.name or 'result'}_out") for each in yields] if len(yields) > 1 else []
-            params += [f"{name}: ptr<function, {self.type_name(each.type)}>" for each, name in zip(yields, outputs)]
-            self.block(function.body)
-            for each, name in zip(yields, outputs):
-                self.line(f"*{name} = {self.use(each)};")
-            result = ""
-            if len(yields) == 1:
-                self.line(f"return {self.use(yields[0])};")
-                result = f" -> {self.type_name(yields[0].type)}"
-            head = f"fn {self.symbols[function]}({', '.join(params)}){result} {{"
-            return "\n".join([head, *self.body.lines, "}"])
+    def helper_definition(self, symbol: str, params: Sequence[str], result: str | None) -> str:
+        head = f"fn {symbol}({', '.join(params)}){f' -> {result}' if result else ''} {{"
+        return "\n".join([head, *self.body.lines, "}"])
+
+    def output(self, type: Type, name: str) -> str:
+        return f"{name}: ptr<function, {self.type_name(type)}>"
 
     def parameter(self, param: Value, name: str) -> str:
         return f"{name}: {self.type_name(param.type)}"
@@ -168,9 +165,6 @@ class WgslRenderer(WgslSpelling, Renderer):
                 self.perform(
                     [result], call(f"atomic{kind.title()}", f"&{self.place(memory, offset)}", self.use(operand))
                 )
-            case Inline(result, templates, _, operands):
-                text = dict(templates)[self.target.language].format(*(self.use(x).within(UNARY + 1) for x in operands))
-                self.define(result, call(self.type_name(result.type), text))
             case _:
                 super().statement(op)
 
@@ -205,31 +199,29 @@ class WgslRenderer(WgslSpelling, Renderer):
             case "vector", _:
                 return call(self.type_name(op.results[0].type), *arguments_of(operands))
             case "component", (int(number),):
-                return Expression(f"{operands[0].within(UNARY + 1)}.{'xyzw'[number]}")
+                return Expression(f"{operands[0].within(ATOM)}.{'xyzw'[number]}")
             case "read_part", _:
                 return Expression("{}[{}][{}]".format(*operands))
             case "sign_extend", (int(bits),):
-                return Expression(f"({operands[0].within(UNARY)} << {32 - bits}u) >> {32 - bits}u", 11)
+                return Expression(f"({operands[0].within(UNARY)} << {32 - bits}u) >> {32 - bits}u", SHIFT)
             case "shuffle_xor", _:
                 return call("subgroupShuffleXor", operands[0], call("u32", operands[1]))
             case name, _ if name in _FOR_EACH_ARRAY:
                 return call(self.specialised(name, op.operands[0]), *arguments_of(operands[1:]))
         return call(_RENAMED.get(op.name, op.name), *arguments_of(operands))
 
-    def call(self, op: Call) -> None:
-        symbol, operands = self.symbols[op.function], [self.use(each) for each in op.operands]
-        if len(op.results) == 1:
-            self.give(op.results[0], call(symbol, *arguments_of(operands)))
-            return
-        outputs = [Expression(f"&{name}") for name in self.variables(op.results)]
-        self.line(f"{call(symbol, *arguments_of([*operands, *outputs]))};")
+    def invoke(self, symbol: str, operands: Sequence[Expression]) -> Expression:
+        return call(symbol, *arguments_of(operands))
+
+    def inline(self, op: Inline) -> Expression:
+        return call(self.type_name(op.result.type), super().inline(op))
 
     def unroll(self, op: For) -> None:
         """WGSL has no hint for it."""
 
     def loop_head(self, op: For, name: str, start: Expression, stop: Expression, step: Expression) -> str:
         dtype = op.body.params[0].dtype
-        test, onward = f"{name} < {stop.within(12)}", f"{name}++" if op.step.constant == 1 else f"{name} += {step}"
+        test, onward = f"{name} < {stop.within(SUM)}", f"{name}++" if op.step.constant == 1 else f"{name} += {step}"
         if dtype.itemsize == 8:
             test, onward = call(operation_key("less", dtype), name, stop).text, f"{name} = {call('add_64', name, step)}"
         return f"var {name} = {start}; {test}; {onward}"
@@ -241,7 +233,7 @@ class WgslRenderer(WgslSpelling, Renderer):
         self.line("loop {")
         with self.indented():
             self.block(op.test)
-            self.line(f"if !{self.use(op.test.yields[0]).within(UNARY + 1)} {{ break; }}")
+            self.line(f"if !{self.use(op.test.yields[0]).within(ATOM)} {{ break; }}")
             self.block(op.body)
             self.assign(names, op.body.yields)
         self.line("}")

@@ -9,7 +9,20 @@ from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.ir.ops import Elementwise
 from tilecast.ir.values import Number, Type
-from tilecast.render.expressions import ATOM, OPERATORS, PREFIXES, UNARY, Expression, Spelling, binary, call
+from tilecast.render.expressions import (
+    ATOM,
+    EQUALITY,
+    OPERATORS,
+    ORDER,
+    PREFIXES,
+    SHIFT,
+    SUM,
+    UNARY,
+    Expression,
+    Spelling,
+    binary,
+    call,
+)
 
 _KEYWORDS = """
 alias const_assert continuing diagnostic discard enable fn let loop override requires var
@@ -41,26 +54,25 @@ _BUILT_IN = {
     "minimum": "min",
     "multiply_add_f32": "fma",
 }
-_COMPARED, _SHIFTED, _SUMMED = 10, 11, 12
 
 
 def arguments_of(operands: Sequence[Expression]) -> list[str]:
     """In a list, `a < b, c > d` would be read as a template."""
     last = len(operands) - 1
-    return [each.within(_SHIFTED) if "<" in each.text and k < last else each.text for k, each in enumerate(operands)]
+    return [each.within(SHIFT) if "<" in each.text and k < last else each.text for k, each in enumerate(operands)]
 
 
 def _operator(name: str, a: Expression, b: Expression) -> Expression:
     """Only sums, products and comparisons have an order of precedence. Other operators do not mix without brackets."""
     symbol, binding = OPERATORS[name]
-    if binding >= _SUMMED:
+    if binding >= SUM:
         return binary(name, a, b)
     if name in ("logical_and", "logical_or"):
-        left, right = (each.text if each.binding == binding else each.within(9) for each in (a, b))
-    elif binding in (9, _COMPARED):
-        left, right = a.within(_SUMMED), b.within(_SUMMED)
+        left, right = (each.text if each.binding == binding else each.within(EQUALITY) for each in (a, b))
+    elif binding in (EQUALITY, ORDER):
+        left, right = a.within(SUM), b.within(SUM)
     else:
-        left, right = a.text if a.binding == binding != _SHIFTED else a.within(UNARY), b.within(UNARY)
+        left, right = a.text if a.binding == binding != SHIFT else a.within(UNARY), b.within(UNARY)
     return Expression(f"{left} {symbol} {right}", binding)
 
 

@@ -1,0 +1,124 @@
+"""Writes a function's lines, and decides which values get a name and which are spelled where they are used."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tilecast.errors import Location
+from tilecast.ir.ops import (
+    Elementwise,
+)
+from tilecast.ir.program import root
+from tilecast.ir.values import Type, Value
+from tilecast.render.expressions import Expression, Spelling
+from tilecast.render.names import Names, comment
+from tilecast.targets.target import Target
+
+LONGEST_INLINE, LONGEST_REPEATED = 72, 20
+WIDTH = 120
+
+
+@dataclass
+class Body:
+    """One function's text so far. `waiting` holds expressions that read memory and are not yet in a statement."""
+
+    uses: Counter[Value]
+    written: set[Value]
+    lines: list[str] = field(default_factory=list)
+    spelled: dict[Value, Expression] = field(default_factory=dict)
+    waiting: dict[Value, None] = field(default_factory=dict)
+    variables: set[Value] = field(default_factory=set)
+    nearby: set[Value] = field(default_factory=set)
+    depth: int = 1
+    location: Location | None = None
+    shown: tuple[str, int] | None = None
+    reads: bool = False
+
+
+class Writer(Spelling):
+    def __init__(self, target: Target, reserved: Iterable[str]) -> None:
+        super().__init__(target)
+        self.names = Names(reserved)
+        self.body = Body(Counter(), set())
+
+    def declarator(self, type: Type, name: str, *, constant: bool = False) -> str:
+        return f"{'const ' * constant}{self.type_name(type)} {'*' * bool(type.space)}{name}"
+
+    def is_constant(self, pointer: Value) -> bool:
+        origin = root(pointer)
+        return origin.type.space == "constant" or (origin.op is None and origin not in self.body.written)
+
+    # Values
+
+    def name(self, value: Value, fallback: str = "t") -> str:
+        name = self.names.local(value.name or fallback)
+        self.body.spelled[value] = Expression(name)
+        return name
+
+    def use(self, value: Value) -> Expression:
+        if value.constant is not None:
+            return self.literal(value.constant, value.dtype)
+        if value in self.body.waiting:
+            del self.body.waiting[value]
+            self.body.reads = True
+        return self.body.spelled[value]
+
+    def give(self, value: Value, expression: Expression, *, reads: bool = False) -> None:
+        """Records an expression without effects. A short, nameless one with one use nearby is spelled there.
+
+        So is very short index arithmetic, wherever it is used.
+        """
+        body = self.body
+        brief = len(expression.text) <= LONGEST_REPEATED and not (reads or body.reads or value.name or value.shape)
+        if brief and isinstance(value.op, Elementwise) and value.op.exact:
+            body.spelled[value] = expression
+            return
+        if value.name or body.uses[value] != 1 or value not in body.nearby or len(expression.text) > LONGEST_INLINE:
+            self.define(value, expression)
+            return
+        body.spelled[value] = expression
+        if reads or body.reads:
+            body.waiting[value] = None
+
+    def define(self, value: Value, expression: Expression) -> None:
+        constant = not value.type.space or self.is_constant(value)
+        self.line(f"{self.declarator(value.type, self.name(value), constant=constant)} = {expression};")
+
+    def settle(self) -> None:
+        """Names the reads that are still waiting, since what comes next may write."""
+        for value in list(self.body.waiting):
+            self.define(value, self.use(value))
+
+    def perform(self, results: Sequence[Value], expression: Expression) -> None:
+        self.settle()
+        if results and self.body.uses[results[0]]:
+            self.define(results[0], expression)
+        else:
+            self.line(f"{expression};")
+
+    # Lines
+
+    def line(self, text: str) -> None:
+        body, place = self.body, self.body.location
+        if place and (place.file, place.line) != body.shown and not text.startswith("}"):
+            body.shown = (place.file, place.line)
+            body.lines.append("  " * body.depth + comment(f"{place.label}  {place.text.strip()}"))
+        body.lines.append("  " * body.depth + text)
+
+    @contextmanager
+    def indented(self) -> Iterator[None]:
+        self.body.depth += 1
+        with self.names.scope():
+            yield
+        self.body.depth -= 1
+
+    def close(self, opened: int) -> None:
+        """Ends the braces that line `opened` began, and joins a lone short statement to that line."""
+        lines = self.body.lines
+        joined = f"{lines[opened][:-1]}{lines[-1].strip()}"
+        simple = len(lines) == opened + 2 and not lines[-1].lstrip().startswith(("if", "for", "const", "//"))
+        if simple and len(joined) <= WIDTH:
+            lines[opened:] = [joined]
+        else:
+            self.line("}")
