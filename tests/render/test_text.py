@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
-from tilecast.render.expressions import Expression, binary
+import tilecast as tc
+from tilecast.render.expressions import Expression, assignment, binary
 from tilecast.render.library import Library
 from tilecast.render.names import Names, comment, identifier, string_literal
 
@@ -39,3 +42,33 @@ def test_only_the_helpers_in_use_are_emitted():
     text = Library(("cuda.cuh",)).needed_by("copy_async(a, b, 16); // commit_copies")
     assert "shared_address(const void" in text and "typedef unsigned u32;" in text
     assert "commit_copies" not in text and "bf16" not in text
+
+
+@tc.kernel
+def wrapped_maximum(x, counts):
+    y = tc.empty(x.shape[:1], x.dtype)
+    for i in tc.grid(x.shape[0]):
+        y[i] = tc.max(x[i, :], axis=1)
+    for p in tc.grid(tc.each(len(counts))):
+        value, steps = counts[p], 0
+        while value < 100:
+            value = 3 * value + 1
+            steps ^= value
+        counts[p] = steps
+    return y
+
+
+@pytest.mark.parametrize("target", ["c", "cuda:sm_80", "opencl"])
+def test_statements_read_as_a_person_writes_them(target):
+    text = wrapped_maximum.source(target, tc.spec((64, 64), tc.float32), tc.spec(64, tc.int32))
+    assert "MINUS_INFINITY_F32" in text and text.count("0xff800000") == 1
+    assert re.search(r"steps\d* \^= value", text)
+    assert re.search(r"\(int\)\(\(u32\)value\d* \* 3 \+ 1\)", text)
+    assert not re.search(r"\w \w+\[1\];|\(0 < ", text)
+
+
+def test_only_an_update_of_the_place_itself_is_compound():
+    a, b = Expression("a"), Expression("b")
+    assert assignment(a, binary("subtract", a, binary("subtract", b, a))).text == "a -= b - a"
+    assert assignment(a, binary("subtract", binary("subtract", a, b), b)).text == "a = a - b - b"
+    assert assignment(a, binary("subtract", b, a)).text == "a = b - a"

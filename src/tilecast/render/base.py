@@ -3,15 +3,19 @@
 The rules come in layers: `Spelling` for expressions, `Writer` for names and lines, `Statements`, and here file scope.
 """
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
 from tilecast import dtypes
+from tilecast.dtypes import DType
 from tilecast.ir.analysis import use_counts, used_by
-from tilecast.ir.lane import Read
+from tilecast.ir.lane import Read, Write
 from tilecast.ir.ops import (
     Advance,
+    Block,
     Call,
     Extern,
     Function,
@@ -21,6 +25,7 @@ from tilecast.ir.ops import (
 )
 from tilecast.ir.program import Launch, Program, Table, root
 from tilecast.ir.values import Type, Value
+from tilecast.render.expressions import Expression
 from tilecast.render.library import Library, words
 from tilecast.render.names import comment
 from tilecast.render.source import Source
@@ -33,6 +38,12 @@ def rows_of(items: Sequence[str]) -> list[str]:
     """A table's items on indented lines, the same number on each."""
     count = max((WIDTH - 2) // (max(map(len, items)) + 1), 1)
     return ["  " + " ".join(items[k : k + count]) for k in range(0, len(items), count)]
+
+
+def _lone_arrays(body: Block, uses: Counter[Value]) -> set[Value]:
+    accesses = (op for op in walk(body) if isinstance(op, Read | Write) and op.offset.constant == 0 and not op.hint)
+    plain = Counter(op.memory for op in accesses if not (op.result if isinstance(op, Read) else op.value).shape)
+    return {memory for memory, count in plain.items() if count == uses[memory]}
 
 
 class Renderer(Statements):
@@ -66,6 +77,15 @@ class Renderer(Statements):
     def preamble(self, code: str) -> Sequence[str]:
         """The lines between the title and `code`."""
         return ()
+
+    def special(self, number: float, dtype: DType) -> Expression:
+        """An infinity gets a macro that names it."""
+        bits = super().special(number, dtype)
+        if not math.isinf(number):
+            return bits
+        name = f"{'MINUS_' if number < 0 else ''}INFINITY_{dtypes.SHORT_NAMES[dtype].upper()}"
+        self.library.add(name, f"#define {name} {bits}")
+        return Expression(name)
 
     def prepare(self, function: Function) -> None:
         """Defines what a function needs at file scope, before any local name is given out."""
@@ -130,7 +150,8 @@ class Renderer(Statements):
     def function(self, function: Function) -> Iterator[list[str]]:
         """Starts a body, and gives its params' declarations."""
         written = {root(each) for op in walk(function.body) for each in self.pointers_written(op)}
-        self.body = Body(use_counts(function.body), written)
+        uses = use_counts(function.body)
+        self.body = Body(uses, written, lone=_lone_arrays(function.body, uses))
         with self.names.scope():
             yield [self.parameter(param, self.name(param)) for param in function.body.params]
 

@@ -49,6 +49,8 @@ OPERATORS = {
 }
 PREFIXES = {"negative": "-", "bitwise_invert": "~", "logical_not": "!"}
 WRAPPING = ("add", "subtract", "multiply", "negative", "shift_left")
+_COMPOUND = ("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
+_MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,20 @@ class Expression:
         return self.text
 
 
+@dataclass(frozen=True, kw_only=True)
+class Operation(Expression):
+    name: str
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapped(Expression):
+    """A signed result that was worked out as `unsigned`, from which further wrapping work can go on."""
+
+    unsigned: Expression
+
+
 def call(name: str, *arguments: Expression | str) -> Expression:
     return Expression(f"{name}({', '.join(map(str, arguments))})")
 
@@ -75,7 +91,13 @@ def binary(name: str, a: Expression, b: Expression) -> Expression:
     left = a.text if a.binding == binding and binding not in (EQUALITY, ORDER, SHIFT) else a.within(clear)
     if binding in (EQUALITY, ORDER) and a.text.startswith("!"):
         left = f"({a.text})"
-    return Expression(f"{left} {symbol} {b.within(max(clear, binding + 1))}", binding)
+    return Operation(f"{left} {symbol} {b.within(max(clear, binding + 1))}", binding, name=name, left=a, right=b)
+
+
+def assignment(place: Expression, value: Expression) -> Expression:
+    if isinstance(value, Operation) and value.name in _COMPOUND and value.left.text == place.text:
+        return Expression(f"{place} {OPERATORS[value.name][0]}= {value.right}")
+    return Expression(f"{place} = {value}")
 
 
 def without_cast(pointer: Expression) -> Expression:
@@ -174,11 +196,21 @@ class Spelling:
         wraps = integer and op.name in WRAPPING and not op.exact and type != wide
         if wraps:
             operands = [
-                each if value.integer is not None and value.integer >= 0 and k else self.convert(each, type, wide)
+                each if value.integer is not None and value.integer >= 0 and k else self.unsigned(each, type, wide)
                 for k, (each, value) in enumerate(zip(operands, op.operands))
             ]
         if op.name in PREFIXES:
             plain = Expression(PREFIXES[op.name] + operands[0].within(ATOM), UNARY)
+        elif op.name in _MIRRORED and op.operands[0].constant is not None:
+            plain = binary(_MIRRORED[op.name], operands[1], operands[0])
         else:
             plain = binary(op.name, *operands)
-        return self.convert(plain, wide, type) if wraps or (integer and type.dtype.itemsize < 4) else plain
+        if integer and type.dtype.itemsize < 4:
+            return self.convert(plain, wide, type)
+        if not wraps:
+            return plain
+        signed = self.convert(plain, wide, type)
+        return Wrapped(signed.text, signed.binding, unsigned=plain)
+
+    def unsigned(self, operand: Expression, type: Type, wide: Type) -> Expression:
+        return operand.unsigned if isinstance(operand, Wrapped) else self.convert(operand, type, wide)

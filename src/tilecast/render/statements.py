@@ -91,10 +91,10 @@ class Statements(Writer):
     # Memory
 
     def declare(self, op: Declare) -> None:
-        name = self.name(op.result)
-        if op.count is None:
+        is_variable = op.count is None or (op.count == 1 and op.result in self.body.lone)
+        if is_variable:
             self.body.variables.add(op.result)
-        self.line(f"{self.type_name(op.result.type)} {name}{'' if op.count is None else f'[{op.count}]'};")
+        self.line(f"{self.type_name(op.result.type)} {self.name(op.result)}{'' if is_variable else f'[{op.count}]'};")
 
     def is_just_declared(self, memory: Value) -> bool:
         body = self.body
@@ -121,7 +121,10 @@ class Statements(Writer):
         if memory in self.body.variables:
             return self.use(memory)
         if not type.shape and hint != "volatile":
-            return Expression(f"{self.use(memory).within(ATOM)}[{self.use(offset)}]")
+            pointer = self.use(memory)
+            if offset.constant == 0 and pointer.binding == UNARY:
+                return Expression(f"*{pointer}", UNARY)
+            return Expression(f"{pointer.within(ATOM)}[{self.use(offset)}]")
         qualifier = "const " * self.is_constant(memory) + "volatile " * (hint == "volatile")
         return Expression(f"*{self.pointer_cast(self.address(memory, offset), type, qualifier)}", UNARY)
 
@@ -129,7 +132,7 @@ class Statements(Writer):
         return self.element(op.memory, op.offset, op.result.type, op.hint)
 
     def write(self, op: Write) -> Expression:
-        return Expression(f"{self.element(op.memory, op.offset, op.value.type, op.hint)} = {self.use(op.value)}")
+        return self.store(self.element(op.memory, op.offset, op.value.type, op.hint), op.value)
 
     # Calls
 
@@ -138,9 +141,8 @@ class Statements(Writer):
         operands = [self.use(each) for each in op.operands]
         if op.name == "align_down":
             address = self.convert(operands[0], op.operands[0].type, Type(dtypes.uint64))
-            return self.pointer_cast(
-                binary("bitwise_and", address, Expression(f"-{op.parameters[0]}", UNARY)), op.results[0].type
-            )
+            aligned = binary("bitwise_and", address, Expression(f"-{op.parameters[0]}", UNARY))
+            return self.pointer_cast(aligned, op.results[0].type)
         if op.name == "address_bits":
             return Expression(f"(u32)(u64){operands[0].within(UNARY)}", UNARY)
         return call(op.name, *operands, *map(str, op.parameters))
@@ -199,8 +201,8 @@ class Statements(Writer):
                 values = [*values[:k], copy, *values[k + 1 :]]
                 self.body.waiting.pop(value, None)
         for name, value in zip(names, values):
-            if (text := self.use(value).text) != name:
-                self.line(f"{name} = {text};")
+            if self.use(value).text != name:
+                self.line(f"{self.store(Expression(name), value)};")
 
     def unroll(self, op: For) -> None:
         if op.unroll is not None:

@@ -156,6 +156,8 @@ class WgslRenderer(WgslSpelling, Renderer):
                 self.body.spelled[result] = Expression(self.tables[id(data)])
             case Intrinsic((result,), "component", (vector,)) if vector.name and vector.shape:
                 self.body.spelled[result] = self.intrinsic(op)
+            case Intrinsic((result,), "block"):
+                self.body.spelled[result] = Expression("block")
             case Read(result, hint="volatile"):
                 self.settle()
                 self.define(result, self.read(op))
@@ -192,8 +194,6 @@ class WgslRenderer(WgslSpelling, Renderer):
             case "thread", (int(threads),):
                 # The mask shows the driver that indices which follow from this need no clamping.
                 return call("i32", f"local_index & {threads - 1}u")
-            case "block", _:
-                return Expression("block")
             case "blocks", _:
                 return self.blocks
             case "vector", _:

@@ -11,7 +11,7 @@ from tilecast.ir.ops import (
 )
 from tilecast.ir.program import root
 from tilecast.ir.values import Type, Value
-from tilecast.render.expressions import Expression, Spelling
+from tilecast.render.expressions import Expression, Spelling, assignment
 from tilecast.render.names import Names, comment
 from tilecast.targets.target import Target
 
@@ -19,9 +19,24 @@ LONGEST_INLINE, LONGEST_REPEATED = 72, 20
 WIDTH = 120
 
 
+@dataclass(frozen=True)
+class Definition:
+    """A value with one use that was named all the same. Its line is the last while there are `lines` in all."""
+
+    value: Value
+    expression: Expression
+    lines: int
+    location: Location | None
+
+
 @dataclass
 class Body:
-    """One function's text so far. `waiting` holds expressions that read memory and are not yet in a statement."""
+    """One function's text so far.
+
+    `waiting` holds expressions that read memory and are not yet in a statement, and `reads` says that the op at hand
+    took one. `nearby` are the values that an op of this block can spell in place. `lone` arrays have no use but plain
+    accesses to their first element. `variables` are spelled without an index.
+    """
 
     uses: Counter[Value]
     written: set[Value]
@@ -29,11 +44,13 @@ class Body:
     spelled: dict[Value, Expression] = field(default_factory=dict)
     waiting: dict[Value, None] = field(default_factory=dict)
     variables: set[Value] = field(default_factory=set)
+    lone: set[Value] = field(default_factory=set)
     nearby: set[Value] = field(default_factory=set)
     depth: int = 1
     location: Location | None = None
     shown: tuple[str, int] | None = None
     reads: bool = False
+    latest: Definition | None = None
 
 
 class Writer(Spelling):
@@ -76,6 +93,8 @@ class Writer(Spelling):
             return
         if value.name or body.uses[value] != 1 or value not in body.nearby or len(expression.text) > LONGEST_INLINE:
             self.define(value, expression)
+            if body.uses[value] == 1:
+                body.latest = Definition(value, expression, len(body.lines), body.location)
             return
         body.spelled[value] = expression
         if reads or body.reads:
@@ -84,6 +103,17 @@ class Writer(Spelling):
     def define(self, value: Value, expression: Expression) -> None:
         constant = not value.type.space or self.is_constant(value)
         self.line(f"{self.declarator(value.type, self.name(value), constant=constant)} = {expression};")
+
+    def store(self, place: Expression, value: Value) -> Expression:
+        """An assignment. It takes the place of the line before, if that did nothing but name the value."""
+        body, latest = self.body, self.body.latest
+        if latest and latest.value is value and (latest.lines, latest.location) == (len(body.lines), body.location):
+            whole = assignment(place, latest.expression)
+            if 2 * body.depth + len(whole.text) < WIDTH:
+                body.lines.pop()
+                body.latest = None
+                return whole
+        return assignment(place, self.use(value))
 
     def settle(self) -> None:
         """Names the reads that are still waiting, since what comes next may write."""

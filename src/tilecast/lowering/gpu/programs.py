@@ -24,7 +24,7 @@ WHOLE = Facts(0, MOST_BLOCKS - 1)
 
 
 def block_number() -> Value:
-    return active().intrinsic("block", Type(dtypes.int32), facts=WHOLE)
+    return active().intrinsic("block", Type(dtypes.int32), facts=WHOLE).named("block")
 
 
 def thread_number(threads: int) -> Value:
