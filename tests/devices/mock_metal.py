@@ -2,9 +2,11 @@
 their kernels, which can reach only the buffers that were bound or declared.
 """
 
+import functools
 import re
+import weakref
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,6 +20,30 @@ COMMITTED, COMPLETED, FAILED = 2, 4, 5
 
 def failure(text):
     return SimpleNamespace(localizedDescription=lambda: text)
+
+
+class Object:
+    """Python's own count stands for PyObjC's reference. `UNRELEASED` holds the one that a `new...` method hands over."""
+
+    def release(self):
+        assert UNRELEASED.pop(id(self), None) is self, "released once too often"
+
+
+UNRELEASED = {}
+METADATA = {"retval": {"type": b"@"}}  # of each such method: PyObjC 10 to 12 do not list `already_retained`
+
+
+def hands_over(method):
+    @functools.wraps(method)
+    def call(*arguments):
+        result = method(*arguments)
+        made = result[0] if isinstance(result, tuple) else result
+        if made is not None and not METADATA["retval"].get("already_retained"):
+            UNRELEASED[id(made)] = made
+        return result
+
+    call.__metadata__ = lambda: METADATA
+    return call
 
 
 class Options:
@@ -34,7 +60,7 @@ class Options:
         self.version = version
 
 
-class Buffer:
+class Buffer(Object):
     def __init__(self, size):
         assert size > 0
         memory = np.full(size + 256, 0xFF, np.uint8)
@@ -54,7 +80,7 @@ class Buffer:
 
 
 @dataclass
-class Pipeline:
+class Pipeline(Object):
     module: Module
     symbol: str
     threads: int
@@ -69,12 +95,15 @@ class Pipeline:
 
 
 @dataclass
-class Library:
+class Library(Object):
     module: Module
     text: str
 
+    @hands_over
     def newFunctionWithName_(self, name):
         found = re.search(rf"threadgroup\((\d+)\)\]\]\nkernel void {name}\((.*?)\n}}", self.text, re.DOTALL)
+        if not found:
+            return None
         vectors = re.search(r"threadgroup uint4 \w+\[(\d+)\]", found[2])
         shared_bytes = 16 * int(vectors[1]) if vectors else 0
         return Pipeline(self.module, name, int(found[1]), shared_bytes, found[2].count("[[buffer("))
@@ -82,7 +111,7 @@ class Library:
 
 @dataclass
 class Encoder:
-    """Bindings outlast a dispatch, as they do in Metal."""
+    """Bindings outlast a dispatch, as they do in Metal. They keep a buffer alive, and `useResource` does not."""
 
     dispatches: list
     bound: dict = field(default_factory=dict)
@@ -105,15 +134,15 @@ class Encoder:
         self.setBuffer_offset_atIndex_(buffer, 0, index)
 
     def useResource_usage_(self, buffer, usage):
-        self.used.append((buffer, bool(usage & WRITE)))
+        self.used.append((weakref.ref(buffer), bool(usage & WRITE)))
 
     def dispatchThreadgroups_threadsPerThreadgroup_(self, groups, threads):
         assert not self.ended
         assert groups[1:] == threads[1:] == (1, 1)
-        assert groups[0] > 0
+        assert 0 < groups[0] * threads[0] < 1 << 32
         assert threads[0] <= self.pipeline.threads
         bound = [self.bound[index] for index in range(self.pipeline.bindings)]
-        reached = [*((buffer, True) for buffer, _ in bound), *self.used]
+        reached = [*((weakref.ref(buffer), True) for buffer, _ in bound), *self.used]
         self.dispatches.append((self.pipeline, bound, reached, groups[0], threads[0]))
 
     def endEncoding(self):
@@ -142,7 +171,7 @@ class Command:
         self.fault = "GPU Hang Error" if self.gpu.lost else None
         for pipeline, bound, reached, blocks, threads in [] if self.fault else self.encoder.dispatches:
             addresses = [(buffer.gpuAddress() + offset).to_bytes(8, "little") for buffer, offset in bound]
-            regions = [buffer.region(written) for buffer, written in reached]
+            regions = [buffer().region(written) for buffer, written in reached if buffer()]
             shape = {"blocks": blocks, "threads": threads, "shared_bytes": pipeline.shared_bytes}
             try:
                 pipeline.module.launch(pipeline.symbol, addresses, regions, **shape)
@@ -164,12 +193,21 @@ class Command:
 
 
 @dataclass
+class Queue(Object):
+    gpu: "Gpu"
+
+    def commandBuffer(self):
+        return Command(self.gpu)
+
+
+@dataclass
 class Gpu:
     """`family` is the latest that it supports. With `swapped`, threads hold a matrix's pairs the other way round."""
 
     family: int = 1007
     swapped: bool = False
     lost: bool = False
+    macos: tuple = (14, 0)
     texts: list = field(default_factory=list)
     queued: list = field(default_factory=list)
 
@@ -182,13 +220,16 @@ class Gpu:
     def maxBufferLength(self):
         return 1 << 24
 
+    @hands_over
     def newBufferWithLength_options_(self, size, options):
         assert options == 0, "only shared storage has contents"
         return Buffer(size)
 
+    @hands_over
     def newCommandQueue(self):
-        return SimpleNamespace(commandBuffer=lambda: Command(self))
+        return Queue(self)
 
+    @hands_over
     def newLibraryWithSource_options_error_(self, text, options, error):
         assert error is None
         assert not options.fast_math
@@ -203,11 +244,13 @@ class Gpu:
         except tc.DeviceError as refusal:
             return None, failure(refusal.message)
 
+    @hands_over
     def newComputePipelineStateWithFunction_error_(self, function, error):
         assert function.shared_bytes <= 32 << 10
-        return function, None
+        return replace(function), None
 
 
 def modules(gpu):
     metal = SimpleNamespace(MTLCopyAllDevices=lambda: [gpu], MTLCompileOptions=Options, MTLSizeMake=lambda *size: size)
-    return {"Metal": metal, "objc": SimpleNamespace(autorelease_pool=nullcontext)}
+    objc = SimpleNamespace(autorelease_pool=nullcontext, macos_available=lambda *version: version <= gpu.macos)
+    return {"Metal": metal, "objc": objc}

@@ -24,7 +24,7 @@ def test_scenarios_on_the_mock_runtime(tmp_path, tier):
     search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", tier, str(MOCK / "scenarios.py")],
-        env=os.environ | {"LD_LIBRARY_PATH": search, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        env=os.environ | {"LD_LIBRARY_PATH": search, "ROCM_PATH": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
         text=True,
         timeout=600,

@@ -1,6 +1,8 @@
 """The Metal device's own Python, on a mock driver."""
 
+import gc
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -18,7 +20,9 @@ def gpu(monkeypatch):
     made = mock_metal.Gpu()
     for name, module in mock_metal.modules(made).items():
         monkeypatch.setitem(sys.modules, name, module)
-    return made
+    monkeypatch.setattr(mock_metal, "UNRELEASED", {})
+    yield made
+    assert not mock_metal.UNRELEASED
 
 
 @tc.kernel
@@ -79,6 +83,31 @@ def test_two_views_of_a_written_array_are_not_bound_side_by_side(gpu):
     assert gpu.texts[-1].count("[[buffer(") == 1
 
 
+def test_nothing_is_released_twice_where_pyobjc_knows_who_owns_it(gpu, monkeypatch):
+    monkeypatch.setitem(mock_metal.METADATA["retval"], "already_retained", True)
+    scaled(open_device("apple6"))
+
+
+def test_a_buffer_that_is_reached_by_address_lives_until_its_command_has_run(gpu, monkeypatch):
+    device, runners = open_device("apple6"), []
+    prepare = device.prepare
+    monkeypatch.setattr(device, "prepare", lambda *parts: runners.append(prepare(*parts)) or runners[-1])
+
+    @tc.kernel
+    def fill(x):
+        for i in tc.grid(x.shape[0]):
+            x[i] = 1
+
+    fill.with_schedule(argument_buffer=True).on(device)(np.zeros(4, np.int32))
+    slots = [device.allocate(16).handle]
+    alive = weakref.ref(slots[0])
+    runners[0](slots, 0)
+    slots.clear()
+    device.synchronize()
+    gc.collect()
+    assert alive() is None
+
+
 def test_the_layout_is_tested_before_matrices_are_used(gpu):
     assert open_device("").target.name == "metal"
     gpu.swapped = True
@@ -96,6 +125,9 @@ def test_the_target_follows_the_family(gpu):
     gpu.family = 1005
     with pytest.raises(tc.DeviceError, match="family 6"):
         open_device("")
+    gpu.macos = (13, 6)
+    with pytest.raises(tc.DeviceError, match="macOS 14"):
+        open_device("")
 
 
 def test_failures_are_device_errors(gpu):
@@ -107,6 +139,8 @@ def test_failures_are_device_errors(gpu):
     device = open_device("")
     with pytest.raises(tc.DeviceError, match=r"(?s)cannot compile `broken`.*no_such_function.*\.metal"):
         broken.on(device)(np.ones(4, np.float32))
+    with pytest.raises(tc.DeviceError, match="no kernel named absent"):
+        device._gpu.compile(gpu.texts[0], "layout", ["absent"])
     with pytest.raises(tc.DeviceError, match="no room"):
         device.allocate(1 << 25)
     with pytest.raises(tc.DeviceError, match="no metal:1"):

@@ -1,5 +1,6 @@
-"""HIP C++ with no includes, which also builds where HIP's own headers are included."""
+"""HIP C++. Its code for the GPU needs no header, and also builds where HIP's own are included."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from tilecast import dtypes
@@ -19,6 +20,12 @@ _BUILT_IN = {
     "blocks": "(int)(__builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x())",
 }
 
+_PREAMBLE = (
+    "#if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)",
+    "#include <hip/hip_runtime.h>  // for the stubs by which the host launches the kernels",
+    "#endif",
+)
+
 
 class HipRenderer(DeviceCppRenderer):
     HELPERS = ("hip.h", "hip_math.h", "hip_atomics.h")
@@ -31,6 +38,9 @@ class HipRenderer(DeviceCppRenderer):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.steps: dict[Steps, str] = {}
+
+    def preamble(self, code: str) -> Sequence[str]:
+        return _PREAMBLE
 
     def prepare(self, function: Function) -> None:
         super().prepare(function)

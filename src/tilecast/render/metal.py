@@ -6,14 +6,15 @@ from typing import ClassVar
 from tilecast import dtypes
 from tilecast.errors import UnsupportedError
 from tilecast.ir.lane import Declare, Intrinsic, Read, Write
-from tilecast.ir.ops import Print, walk
+from tilecast.ir.ops import Elementwise, Print, walk
 from tilecast.ir.program import Launch
 from tilecast.ir.values import Space, Type, Value
 from tilecast.matrix import Instruction
 from tilecast.render.expressions import UNARY, Expression, call
 from tilecast.render.spaces import PLAIN_NAMES, SpacedRenderer
 
-_PREAMBLE = ("#include <metal_stdlib>", "#pragma METAL fp math_mode(safe)")
+# The pragma came with Metal 3.2. Before that, only the compiler's options turn fast math off.
+_PREAMBLE = ("#include <metal_stdlib>", "#if __METAL_VERSION__ >= 320", "#pragma METAL fp math_mode(safe)", "#endif")
 _BUILT_IN = {
     "thread": ("thread_index", "thread_index_in_threadgroup"),
     "block": ("block_index", "threadgroup_position_in_grid"),
@@ -31,7 +32,7 @@ class MetalRenderer(SpacedRenderer):
     RESERVED = frozenset(["as_type", "shared_memory", "arguments", *(name for name, _ in _BUILT_IN.values())])
     FAMILIES = (
         r"constant|device|fragment|kernel|metal|vertex|thread|threadgroup(_imageblock)?|(object|ray)_data|coherent"
-        r"|(vector|matrix|simd)_\w+\d|\w+_t"
+        r"|(vector|matrix|simd)_\w+\d|\w+_t|(u?llong|complex|imaginary)\d*"
     )
     BUILT_IN = frozenset(["simd", "vec", "vec_step"])
     SPACES: ClassVar[dict[Space, str]] = {
@@ -88,6 +89,14 @@ class MetalRenderer(SpacedRenderer):
         if not _is_coherent(op, op.value):
             return super().write(op)
         return call("store_coherent", self.address(op.memory, op.offset), call("as_type<uint>", self.use(op.value)))
+
+    def arithmetic(self, op: Elementwise, operands: Sequence[Expression]) -> Expression:
+        if op.name != "modulo" or all(each.facts.low >= 0 for each in op.operands):
+            return super().arithmetic(op, operands)
+        type = op.result.type
+        wide = Type(dtypes.int64 if type.dtype.itemsize == 8 else dtypes.int32)
+        rest = call(f"modulo_{dtypes.SHORT_NAMES[wide.dtype]}", *operands)
+        return rest if type == wide else self.convert(rest, wide, type)
 
     def extremum(self, name: str, operands: Sequence[Expression], type: Type) -> Expression:
         plain = super().extremum(name, operands, type)

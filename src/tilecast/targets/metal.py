@@ -28,6 +28,7 @@ def _target(name: str, architecture: str) -> Target:
         tile_registers=64,
         buffer_slots=31,
         has_float64=False,
+        launch_threads=1 << 32,
     )
 
 

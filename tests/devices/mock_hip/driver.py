@@ -1,7 +1,7 @@
 """A HIP runtime with several GPUs, behind the real hip-python, that runs kernels on the simulator.
 
 Device addresses cannot be read by the host, memory and modules belong to one GPU, work runs only once something waits
-for it, and a launch takes its arguments' sizes from the code object.
+for it, a launch takes its arguments' sizes from the code object, and a failure is remembered until someone asks.
 """
 
 import ctypes
@@ -43,7 +43,7 @@ def put(address, value, type=c_uint64):
 class MockRuntime:
     def __init__(self):
         self.calls, self.faults, self.launches = Counter(), [], []
-        self.gpu, self.clock = 0, 0
+        self.gpu, self.clock, self.last_error = 0, 0, 0
         self.memory = {}  # address: (gpu, bytes)
         self.objects = {}
         self.queues = defaultdict(list)
@@ -52,12 +52,16 @@ class MockRuntime:
         put(ctypes.addressof(c_uint64.in_dll(ctypes.CDLL("libamdhip64.so"), "handler")), address(self.callback))
 
     def handle(self, name, words):
+        if name == b"hipGetLastError":
+            error, self.last_error = self.last_error, 0
+            return error
         method = getattr(self, name.decode())
         self.calls[name.decode()] += 1
         try:
             method(*words[: len(inspect.signature(method).parameters)])
         except Refusal as refusal:
-            return refusal.args[0]
+            self.last_error = refusal.args[0]
+            return self.last_error
         except Exception:
             self.faults.append(traceback.format_exc())
             return 999

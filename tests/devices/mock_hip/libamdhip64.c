@@ -14,4 +14,4 @@ FORWARD(hipGetDeviceCount) FORWARD(hipGetDevice) FORWARD(hipSetDevice) FORWARD(h
 FORWARD(hipMalloc) FORWARD(hipFree) FORWARD(hipMemcpyHtoDAsync) FORWARD(hipMemcpyDtoHAsync) FORWARD(hipMemsetD8Async)
 FORWARD(hipModuleLoadData) FORWARD(hipModuleGetFunction) FORWARD(hipModuleLaunchKernel)
 FORWARD(hipStreamSynchronize) FORWARD(hipDeviceSynchronize) FORWARD(hipEventCreate) FORWARD(hipEventDestroy)
-FORWARD(hipEventRecord) FORWARD(hipEventSynchronize) FORWARD(hipEventElapsedTime)
+FORWARD(hipEventRecord) FORWARD(hipEventSynchronize) FORWARD(hipEventElapsedTime) FORWARD(hipGetLastError)

@@ -17,7 +17,7 @@ MOCK = MockRuntime()
 def no_faults():
     yield
     assert not MOCK.faults, MOCK.faults.pop()
-    assert MOCK.gpu == 0
+    assert (MOCK.gpu, MOCK.last_error) == (0, 0)
 
 
 @pytest.mark.sample

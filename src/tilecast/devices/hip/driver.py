@@ -31,7 +31,8 @@ def load_runtime() -> tuple[Any, int]:
         status, count = api.hipGetDeviceCount()
     except (RuntimeError, OSError) as error:
         raise DeviceError(
-            "the device `hip` needs an AMD GPU, and ROCm's runtime was not found", f"Install ROCm. {_WITHOUT_A_GPU}"
+            "the device `hip` needs an AMD GPU, and ROCm's runtime was not found",
+            f"Install ROCm 6 or later, and name its folder in ROCM_PATH unless it is /opt/rocm. {_WITHOUT_A_GPU}",
         ) from error
     check(status, "hipGetDeviceCount")
     return api, count
@@ -49,7 +50,10 @@ class Gpu:
         if current != self.index:
             check(api.hipSetDevice(self.index)[0], "hipSetDevice")
         try:
-            return tuple(getattr(api, name)(*arguments))
+            results = tuple(getattr(api, name)(*arguments))
+            if int(results[0]):
+                api.hipGetLastError()  # or the next library to ask, such as PyTorch, would take the failure for its own
+            return results
         finally:
             if current != self.index:
                 api.hipSetDevice(current)

@@ -49,7 +49,7 @@ class MetalDevice(Accelerator):
 
     def prepare(self, plan: Plan, binary: Mapping[Function, Any]) -> Runner:
         def run(slots: Sequence[Any], stream: int) -> None:
-            with self._lock, self._gpu.encoding(plan.name) as encoder:
+            with self._lock, self._gpu.encoding(plan.name, tuple(slots)) as encoder:
                 for step in plan.steps:
                     self._bind(encoder, plan, step, slots)
                     self._gpu.dispatch(encoder, binary[step.function], step.blocks, step.threads)

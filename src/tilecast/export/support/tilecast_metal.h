@@ -49,7 +49,8 @@ TC_FUNCTION int64_t tc_capacity(tc_host *host, tc_memory memory) {
   return (int64_t)memory.length;
 }
 
-// The handler keeps a buffer until the GPU has finished, even if the command buffer retains nothing itself.
+// The handler keeps a buffer until the GPU has finished. A command buffer may retain nothing itself, and is not sure to
+// retain a buffer that is reached by its address.
 TC_FUNCTION id<MTLBuffer> tc_keep(tc_host *host, id<MTLBuffer> buffer) {
   if (!buffer) tc_refuse(host, TILECAST_FAILED, "there is no memory for scratch");
   else [host->target.commands addCompletedHandler:^(id<MTLCommandBuffer> finished) { (void)finished, (void)buffer; }];
@@ -114,7 +115,7 @@ TC_FUNCTION void tc_bind(tc_host *host, id<MTLComputeCommandEncoder> encoder, bo
         continue;
       }
       const bool is_written = array->is_written || each->slot >= host->owners;
-      [encoder useResource:buffer
+      [encoder useResource:tc_keep(host, buffer)
                      usage:is_written ? MTLResourceUsageRead | MTLResourceUsageWrite : MTLResourceUsageRead];
       bits = (int64_t)(buffer.gpuAddress + offset);
       size = sizeof bits;

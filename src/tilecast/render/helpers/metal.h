@@ -35,6 +35,12 @@ static inline float fma_f32(float a, float b, float c) { return metal::fma(a, b,
 // A row shares one reciprocal. The `fast::` functions are undefined on NaN and infinity, so none is used.
 static inline float fast_divide_f32(float a, float b) { return a * (1.0f / b); }
 
+// Metal leaves `%` undefined if an operand is negative.
+static inline int modulo_i32(int a, int b) { return a - a / b * b; }
+
+// Metal leaves `%` undefined if an operand is negative.
+static inline long modulo_i64(long a, long b) { return a - a / b * b; }
+
 static inline float cast_f16_to_f32(f16 x) { return (float)as_type<half>(x); }
 
 static inline f16 cast_f32_to_f16(float x) { return as_type<ushort>((half)x); }
