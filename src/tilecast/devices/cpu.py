@@ -20,6 +20,7 @@ from tilecast.render.c import task_symbol
 from tilecast.render.source import Source
 from tilecast.targets import find_target
 from tilecast.targets.c import FLAGS, CpuTarget, host_machine, runs_here
+from tilecast.toolchain import ahead
 from tilecast.toolchain.host import load_library
 
 _MOST_THREADS = 1024
@@ -173,4 +174,5 @@ def open_device(detail: str) -> Device:
     target = find_target(detail or "c:native")
     if not isinstance(target, CpuTarget):
         raise ArgumentError(f"the cpu device cannot run {target.name}", f"Simulate it on `sim:{target.name}`.")
+    ahead.start(_pool)
     return CpuDevice("cpu" if target.name == "c:native" else f"cpu:{target.name}", target)

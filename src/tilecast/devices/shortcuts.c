@@ -1,4 +1,4 @@
-// The two steps of a repeated call that cost most in Python, as built-in functions.
+// A repeated call on PyTorch's tensors, and a CUDA launch, as built-in functions.
 // Python's own functions arrive as pointers, so this needs neither its headers nor its library.
 #include <stddef.h>
 #include <stdint.h>
@@ -13,21 +13,47 @@ typedef struct Object Object;
 
 EXPORT struct {
   Object *(*bytes)(const char *, ptrdiff_t);
+  char *(*data)(Object *);
   Object *(*list)(ptrdiff_t);
-  int (*set_item)(Object *, ptrdiff_t, Object *);
-  Object *(*get_item)(Object *, ptrdiff_t);
+  int (*append)(Object *, Object *);
   Object *(*tuple)(ptrdiff_t, ...);
+  Object *(*item)(Object *, ptrdiff_t);
+  ptrdiff_t (*length)(Object *);
+  Object *(*sequence_item)(Object *, ptrdiff_t);
+  Object *(*extend)(Object *, Object *);
+  Object *(*look_up)(Object *, Object *);
   Object *(*integer)(unsigned long long);
   unsigned long long (*as_integer)(Object *);
-  Object *(*call_method)(Object *, Object *, ...);
-  Object *(*call)(Object *, ...);
-  Object *(*tuple_item)(Object *, ptrdiff_t);
-  const char *(*bytes_data)(Object *);
+  Object *(*call)(Object *, Object *const *, size_t, Object *);
+  Object *(*call_method)(Object *, Object *const *, size_t, Object *);
+  int (*error_is)(Object *);
+  void (*clear_error)(void);
+  void (*hold)(Object *);
   void (*release)(Object *);
   void *(*leave)(void);
   void (*enter)(void *);
-  Object *false_, *is_neg, *is_conj;
+  Object *false_, *none, *is_neg, *is_conj, *any_error, *memory_error;
 } python;
+
+static Object *held(Object *object) {
+  python.hold(object);
+  return object;
+}
+
+// Both of these take over a new reference, or NULL after an error, and give -1 after an error.
+static int truth(Object *answer) {
+  if (!answer) return -1;
+  python.release(answer);
+  return answer != python.false_;
+}
+
+static int append(Object *list, Object *item) {
+  const int status = item ? python.append(list, item) : -1;
+  python.release(item);
+  return status;
+}
+
+// Repeated calls
 
 typedef struct {
   char *data;
@@ -38,29 +64,31 @@ typedef struct {
   uint64_t offset;
 } Tensor;  // DLPack's DLTensor
 
-enum { MOST_TENSORS = 32, MOST_WORDS = 512, MOST_ARGUMENTS = 128, COMPLEX = 5 };
+// `view` is the producer's function that describes a tensor, and `positions` are the arguments that are tensors.
+typedef struct {
+  int (*view)(Object *, Tensor *);
+  int64_t serial, count, positions[];
+} Signature;
 
-// 1 or 0, or -1 after an error.
-static int holds(Object *tensor, Object *method) {
-  Object *answer = python.call_method(tensor, method, NULL);
-  if (!answer) return -1;
-  python.release(answer);
-  return answer != python.false_;
-}
+enum { MOST_TENSORS = 32, MOST_WORDS = 512, COMPLEX = 5 };
+enum { SIGNATURE, READ_SCALARS, REPEATS, MISS };                                // the items of `self`
+enum { IS_CURRENT, ALLOCATORS, LATE_BITS, BITS_FOR, STREAM, RUN, RESULTS };  // the fields of a `Repeat`
 
-// Gives bytes that tell the tensors from any that would need another plan, and a list of their addresses.
-// `self` is the address of the producer's function that views a tensor. Tensors that overlap add their distance.
-EXPORT Object *identify(Object *self, Object *const *tensors, ptrdiff_t count) {
-  int (*view)(Object *, Tensor *) = (int (*)(Object *, Tensor *))(uintptr_t)python.as_integer(self);
+// Gives bytes that tell the tensors from any that would need another plan, or None, and adds their addresses to
+// `slots`. Tensors that overlap add their distance.
+static Object *describe(const Signature *signature, Object *values, Object *slots) {
   int64_t key[MOST_WORDS], *end = key;
   uintptr_t start[MOST_TENSORS], low[MOST_TENSORS], high[MOST_TENSORS];
-  for (ptrdiff_t k = 0; k < count; k++) {
+  *end++ = signature->serial;
+  for (int64_t k = 0; k < signature->count; k++) {
+    Object *tensor = python.item(values, (ptrdiff_t)signature->positions[k]);
     Tensor t;
-    if (view(tensors[k], &t)) return NULL;
-    const int negated = holds(tensors[k], python.is_neg);
-    const int conjugated = negated >= 0 && t.code == COMPLEX ? holds(tensors[k], python.is_conj) : 0;
-    if (negated < 0 || conjugated < 0) return NULL;
-    if (2 * t.rank + 2 * k + 2 > key + MOST_WORDS - end) return python.tuple(0);  // which the caller cannot unpack
+    if (!tensor || signature->view(tensor, &t)) return NULL;
+    const int negated = truth(python.call_method(python.is_neg, &tensor, 1, NULL));
+    if (negated < 0) return NULL;
+    const int conjugated = t.code == COMPLEX ? truth(python.call_method(python.is_conj, &tensor, 1, NULL)) : 0;
+    if (conjugated < 0) return NULL;
+    if (2 * t.rank + 2 * k + 2 > key + MOST_WORDS - end) return held(python.none);
     start[k] = low[k] = high[k] = (uintptr_t)t.data + t.offset;
     *end++ = (int64_t)t.device_type << 32 | (uint32_t)t.device;
     *end++ = (int64_t)t.rank << 40 | (int64_t)t.lanes << 24 | t.code << 16 | t.bits << 8 | negated << 6
@@ -73,59 +101,166 @@ EXPORT Object *identify(Object *self, Object *const *tensors, ptrdiff_t count) {
       *end++ = t.strides[axis];
     }
     high[k] += (uintptr_t)bytes;
-    for (ptrdiff_t other = 0; other < k; other++)
+    for (int64_t other = 0; other < k; other++)
       if (start[k] == start[other] || (low[k] < high[other] && low[other] < high[k])) {
         *end++ = -1 - other;
         *end++ = (int64_t)(start[k] - start[other]);
       }
+    if (append(slots, python.integer(start[k]))) return NULL;
   }
-  Object *bytes = python.bytes((const char *)key, (char *)end - (char *)key), *addresses = python.list(count);
-  Object *result = bytes && addresses ? python.tuple(2, bytes, addresses) : NULL;
-  for (ptrdiff_t k = 0; result && k < count; k++) python.set_item(addresses, k, python.integer(start[k]));
-  python.release(bytes);
-  python.release(addresses);
+  return python.bytes((const char *)key, (char *)end - (char *)key);
+}
+
+// A call's key, or None if it has none. `scalars` becomes their key and their floats, if there are any scalars.
+static Object *key_of(Object *self, Object *values, Object *slots, Object **scalars) {
+  Object *tensors = describe((const Signature *)python.data(python.item(self, SIGNATURE)), values, slots);
+  Object *read_scalars = python.item(self, READ_SCALARS);
+  if (!tensors || tensors == python.none || read_scalars == python.none) return tensors;
+  *scalars = python.call(read_scalars, &values, 1, NULL);
+  Object *key = *scalars ? python.tuple(2, tensors, python.item(*scalars, 0)) : NULL;
+  python.release(tensors);
+  return key;
+}
+
+// Takes the tuple of a call's arguments, and gives its key.
+EXPORT Object *identify(Object *self, Object *values) {
+  Object *slots = python.list(0), *scalars = NULL;
+  Object *key = slots ? key_of(self, values, slots, &scalars) : NULL;
+  python.release(slots);
+  python.release(scalars);
+  return key;
+}
+
+// Leaves a call to the general path if the error is of this kind.
+static Object *miss_after(Object *self, Object *error) {
+  if (!python.error_is(error)) return NULL;
+  python.clear_error();
+  return held(python.item(self, MISS));
+}
+
+// Gives 1 once the bits that follow from the floats are in `slots`, 0 if they need another plan, or -1.
+static int add_bits(Object *known, Object *floats, Object *values, Object *slots) {
+  Object *bits = python.look_up(python.item(known, LATE_BITS), floats), *arguments[] = {floats, values};
+  bits = bits ? held(bits) : python.call(python.item(known, BITS_FOR), arguments, 2, NULL);
+  const int status = !bits ? -1 : bits == python.none ? 0 : truth(python.extend(slots, bits));
+  python.release(bits);
+  return status;
+}
+
+static Object *perform(Object *self, Object *known, Object *values, Object *scalars, Object *slots, Object *made) {
+  const Signature *signature = (const Signature *)python.data(python.item(self, SIGNATURE));
+  int ready = truth(python.call(python.item(known, IS_CURRENT), NULL, 0, NULL));
+  Object *allocators = python.item(known, ALLOCATORS);
+  for (ptrdiff_t k = 0, count = python.length(allocators); ready > 0 && k < count; k++) {
+    Object *tensor = python.call(python.item(allocators, k), NULL, 0, NULL);
+    Tensor t;
+    if (!tensor) return miss_after(self, python.memory_error);
+    if (append(made, tensor) || signature->view(tensor, &t)) return NULL;
+    if (append(slots, python.integer((uintptr_t)t.data + t.offset))) return NULL;
+  }
+  if (ready > 0 && scalars) ready = add_bits(known, python.item(scalars, 1), values, slots);
+  if (ready <= 0) return ready ? NULL : held(python.item(self, MISS));
+  Object *arguments[] = {slots, python.call(python.item(known, STREAM), NULL, 0, NULL)};
+  const int ran = arguments[1] ? truth(python.call(python.item(known, RUN), arguments, 2, NULL)) : -1;
+  python.release(arguments[1]);
+  if (ran < 0 || truth(python.extend(made, values)) < 0) return NULL;
+  return python.call(python.item(known, RESULTS), &made, 1, NULL);
+}
+
+// Takes the tuple of a call's arguments, and does what `_repeater` in runtime/repeat.py does.
+EXPORT Object *repeat(Object *self, Object *values) {
+  Object *slots = python.list(0), *made = python.list(0), *scalars = NULL, *result;
+  Object *key = slots && made ? key_of(self, values, slots, &scalars) : NULL;
+  // Another thread may drop it from the dictionary while this one launches.
+  Object *known = key ? held(python.look_up(python.item(self, REPEATS), key)) : NULL;
+  if (known) result = perform(self, known, values, scalars, slots, made);
+  else result = key ? held(python.item(self, MISS)) : miss_after(self, python.any_error);
+  Object *used[] = {known, key, scalars, made, slots};
+  for (size_t k = 0; k < sizeof used / sizeof *used; k++) python.release(used[k]);
   return result;
 }
+
+// Launches
+
+enum { MOST_ARGUMENTS = 128, MOST_MAPS = 16, MOST_AXES = 5, PROMOTE_128_BYTES = 2 };
 
 typedef struct {
   uint32_t geometry[8];
   uint64_t stream, attributes, attribute_count;
 } Configuration;  // CUDA's CUlaunchConfig
 
-// Each argument is a word: its `value`, plus its slot's unless `slot` is negative.
+typedef struct {
+  uint64_t words[16];
+} Encoded;  // CUDA's CUtensorMap
+
+// What a tensor map is made from, and the last one that was made, for the array at `address`.
+typedef struct {
+  uint64_t shape[MOST_AXES], strides[MOST_AXES - 1];
+  uint32_t box[MOST_AXES], rank, element, swizzle;
+  uint64_t address;
+  Encoded last;
+} Map;
+
+// Each argument is a word: its `value`, plus its slot's unless `slot` is negative. One that `is_mapped` is the address
+// for the next of the `Map`s that follow the arguments.
 typedef struct {
   int (*launch)(const Configuration *, void *, void **, void **);
+  int (*encode)(Encoded *, uint32_t, uint32_t, uint64_t, const uint64_t *, const uint64_t *, const uint32_t *,
+                const uint32_t *, uint32_t, uint32_t, uint32_t, uint32_t);
   void *function;
   Configuration configuration;
   int64_t count;
   struct {
-    int64_t slot;
+    int32_t slot, is_mapped;
     uint64_t value;
   } arguments[];
 } Launch;
 
-// Takes slots and a stream. `self` is the bytes of a `Launch`, and what to call with the status if that fails.
+static int encode(const Launch *plan, Map *map, uint64_t address, Encoded *into) {
+  static const uint32_t steps[MOST_AXES] = {1, 1, 1, 1, 1};
+  if (address && address == map->address) {
+    *into = map->last;
+    return 0;
+  }
+  const int status = plan->encode(into, map->element, map->rank, address, map->shape, map->strides, map->box, steps, 0,
+                                  map->swizzle, PROMOTE_128_BYTES, 0);
+  if (!status) {
+    map->last = *into;
+    map->address = address;
+  }
+  return status;
+}
+
+// Takes slots and a stream. `self` is a bytearray with a `Launch`, and what to call with the status if that fails.
 EXPORT Object *launch(Object *self, Object *const *given, ptrdiff_t count) {
-  const Launch *plan = (const Launch *)python.bytes_data(python.tuple_item(self, 0));
+  Launch *plan = (Launch *)python.data(python.item(self, 0));
+  Map *map = (Map *)&plan->arguments[plan->count];
   Configuration configuration = plan->configuration;
+  _Alignas(128) Encoded encoded[MOST_MAPS];
   uint64_t words[MOST_ARGUMENTS];
   void *pointers[MOST_ARGUMENTS];
+  int status = 0, maps = 0;
   configuration.stream = python.as_integer(given[count - 1]);
-  for (int64_t k = 0; k < plan->count; k++) {
+  for (int64_t k = 0; k < plan->count && !status; k++) {
     words[k] = plan->arguments[k].value;
     pointers[k] = &words[k];
     if (plan->arguments[k].slot < 0) continue;
-    Object *slot = python.get_item(given[0], (ptrdiff_t)plan->arguments[k].slot);
+    Object *slot = python.sequence_item(given[0], plan->arguments[k].slot);
     if (!slot) return NULL;
     words[k] += python.as_integer(slot);
     python.release(slot);
+    if (!plan->arguments[k].is_mapped) continue;
+    pointers[k] = &encoded[maps];
+    status = encode(plan, map++, words[k], &encoded[maps++]);
   }
-  void *thread = python.leave();
-  const int status = plan->launch(&configuration, plan->function, pointers, NULL);
-  python.enter(thread);
-  Object *code = python.integer((unsigned)status);
-  if (!code || !status) return code;
-  Object *result = python.call(python.tuple_item(self, 1), code, given[0], given[count - 1], NULL);
-  python.release(code);
+  if (!status) {
+    void *thread = python.leave();
+    status = plan->launch(&configuration, plan->function, pointers, NULL);
+    python.enter(thread);
+  }
+  Object *arguments[] = {python.integer((unsigned)status), given[0], given[count - 1]};
+  if (!arguments[0] || !status) return arguments[0];
+  Object *result = python.call(python.item(self, 1), arguments, 3, NULL);
+  python.release(arguments[0]);
   return result;
 }

@@ -4,33 +4,41 @@ import ctypes
 import sys
 from collections.abc import Callable
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from tilecast.errors import DeviceError
+from tilecast.toolchain import ahead
 from tilecast.toolchain.host import load_library
 
-MOST_TENSORS, MOST_ARGUMENTS = 32, 128
+MOST_TENSORS, MOST_ARGUMENTS, MOST_MAPS = 32, 128, 16
 
 _PYTHON = (
     "PyBytes_FromStringAndSize",
+    "PyByteArray_AsString",
     "PyList_New",
-    "PyList_SetItem",
-    "PySequence_GetItem",
+    "PyList_Append",
     "PyTuple_Pack",
+    "PyTuple_GetItem",
+    "PyTuple_Size",
+    "PySequence_GetItem",
+    "PySequence_InPlaceConcat",
+    "PyDict_GetItem",
     "PyLong_FromUnsignedLongLong",
     "PyLong_AsUnsignedLongLongMask",
-    "PyObject_CallMethodObjArgs",
-    "PyObject_CallFunctionObjArgs",
-    "PyTuple_GetItem",
-    "PyBytes_AsString",
+    "PyObject_Vectorcall",
+    "PyObject_VectorcallMethod",
+    "PyErr_ExceptionMatches",
+    "PyErr_Clear",
+    "Py_IncRef",
     "Py_DecRef",
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
 )
-_OBJECTS = (False, sys.intern("is_neg"), sys.intern("is_conj"))
-_FAST_CALL = 0x80
-_LOADED: list[ctypes.CDLL] = []  # for good, since its functions are handed out
+_OBJECTS = (False, None, sys.intern("is_neg"), sys.intern("is_conj"), Exception, MemoryError)
+_ONE_ARGUMENT, _FAST_CALL = 0x08, 0x80
+_CONVENTIONS = {"identify": _ONE_ARGUMENT, "repeat": _ONE_ARGUMENT, "launch": _FAST_CALL}
+_LOADED: list[object] = []  # for good, since its functions are handed out
 _DLPACK_MAJOR, _VIEW_FUNCTION = 1, 5
 
 
@@ -43,40 +51,43 @@ def _address(function: Any) -> int:
 
 
 @cache
-def _methods() -> dict[str, _Method]:
-    if sys.implementation.name != "cpython":
-        return {}
-    text = (resources.files("tilecast.devices") / "shortcuts.c").read_text(encoding="utf-8")
+def _maker() -> Callable[[str, object], Callable[..., Any]] | None:
+    # The C counts on the interpreter's lock, which a build with a "t" among its flags lacks.
+    if sys.implementation.name != "cpython" or "t" in getattr(sys, "abiflags", ""):
+        return None
+    text = Path(__file__).with_name("shortcuts.c").read_text(encoding="utf-8")
     try:
-        library = load_library(text, ["-O2"], name="shortcuts")
+        library = load_library(text, ["-O1"], name="shortcuts")
     except DeviceError:
-        return {}
-    _LOADED.append(library)
+        return None
     table = [*(_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON), *map(id, _OBJECTS)]
     (ctypes.c_size_t * len(table)).in_dll(library, "python")[:] = [*table]
-    return {name: _Method(name.encode(), _address(library[name]), _FAST_CALL) for name in ("identify", "launch")}
+    methods = {name: _Method(name.encode(), _address(library[name]), flags) for name, flags in _CONVENTIONS.items()}
+    _LOADED.append((library, methods))
+    kind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    make = kind(("PyCFunction_NewEx", ctypes.pythonapi))
+    return lambda name, bound: make(ctypes.addressof(methods[name]), bound, None)
+
+
+def build_ahead() -> None:
+    ahead.start(_maker)
 
 
 def shortcut(name: str, bound: object) -> Callable[..., Any] | None:
     """A function of shortcuts.c, with `bound` as its `self`."""
-    if name not in _methods():
-        return None
-    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    function: Callable[..., Any] = make(("PyCFunction_NewEx", ctypes.pythonapi))(
-        ctypes.addressof(_methods()[name]), bound, None
-    )
-    return function
+    ahead.wait(_maker)
+    make = _maker()
+    return make(name, bound) if make else None
 
 
 @cache
-def tensor_identifier(kind: type) -> Callable[..., tuple[bytes, list[int]]] | None:
-    """`identify` for PyTorch's tensors, if they offer DLPack's exchange of tensors in C."""
+def tensor_viewer(kind: type) -> int:
+    """The address of the function that describes such a tensor, if it offers DLPack's exchange in C. Otherwise 0."""
     capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
     if type(capsule).__name__ != "PyCapsule":
-        return None
+        return 0
     open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     table = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dlpack_exchange_api")
     if ctypes.c_uint32.from_address(table).value != _DLPACK_MAJOR:
-        return None
-    view = (ctypes.c_size_t * (_VIEW_FUNCTION + 1)).from_address(table)[_VIEW_FUNCTION]
-    return shortcut("identify", view) if view else None
+        return 0
+    return int((ctypes.c_size_t * (_VIEW_FUNCTION + 1)).from_address(table)[_VIEW_FUNCTION])

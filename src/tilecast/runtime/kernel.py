@@ -12,7 +12,7 @@ from tilecast.errors import ArgumentError, KernelError
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.call import MOST_PLANS, Call
 from tilecast.runtime.prepared import Prepared
-from tilecast.runtime.repeat import MISS, Identifier, Repeat, make_binder, make_identifier, make_repeat
+from tilecast.runtime.repeat import MISS, Repeat, Repeater, make_binder, make_repeat, make_repeater
 from tilecast.runtime.schedules import override
 from tilecast.runtime.variants import Definition, Lowered, remember
 from tilecast.targets import find_target
@@ -51,18 +51,17 @@ class Kernel:
         self._relatives = {(device, schedule): self} if relatives is None else relatives
         self._binder = make_binder(self.__name__, definition.signature)
         self._plans: dict[Hashable, Prepared] = {}
-        self._identifiers: dict[tuple[type, ...], Identifier] = {}
+        self._repeaters: dict[tuple[type, ...], Repeater] = {}
         self._repeats: dict[Hashable, Repeat] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             values, types = self._binder(*args, **kwargs)
-            key, slots, floats = self._identifiers[types](*values)
-            repeat = self._repeats[key]
+            repeat = self._repeaters[types].call
         except Exception:  # a new call or a faulty one: the general path tells which
             pass
         else:
-            result = repeat(values, slots, floats)
+            result = repeat(values)
             if result is not MISS:
                 return result
         return self._call(self._bind(args, kwargs))
@@ -74,11 +73,10 @@ class Kernel:
         prepared, bits = call.prepare(self._schedule, self._plans)
         result = call.run(prepared, bits)
         types = tuple(value.__class__ for value in values)
-        identifier = self._identifiers.get(types) or make_identifier(values)
-        if identifier:
-            self._identifiers[types] = identifier
-            if repeat := make_repeat(call, prepared):
-                remember(self._repeats, identifier(*values)[0], repeat, MOST_PLANS)
+        if repeater := self._repeaters.get(types) or make_repeater(values, self._repeats):
+            self._repeaters[types] = repeater
+            if (repeat := make_repeat(call, prepared, repeater)) and (key := repeater.key(values)) is not None:
+                remember(self._repeats, key, repeat, MOST_PLANS)
         return result
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:

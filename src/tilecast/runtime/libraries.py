@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from importlib import import_module
 from operator import attrgetter
 from typing import Any, ClassVar
@@ -17,6 +17,7 @@ import numpy.typing as npt
 
 from tilecast import dtypes
 from tilecast.devices.addresses import address_of
+from tilecast.devices.shortcuts import build_ahead
 from tilecast.dtypes import DType
 from tilecast.errors import ArgumentError
 from tilecast.runtime import dlpack
@@ -157,6 +158,7 @@ class Torch(Library):
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        build_ahead()
 
     def describe(self, array: Any) -> Operand:
         if array.device.type not in ("cpu", "cuda") or (array.is_cuda and self.torch.version.hip):
@@ -181,12 +183,27 @@ class Torch(Library):
         )
 
     def allocator(self, shape: tuple[int, ...], dtype: DType, gpu: int | None) -> Callable[[], Any]:
+        own = self._own(dtype)
+        # PyTorch's own compiler calls this. It skips the dispatcher, but knows only the current GPU.
+        bare = self._bare_allocators[gpu is not None]
+        quick = bare and partial(bare, shape, row_major([size or 1 for size in shape]), own)
+        if quick and (gpu is None or self._gpus == 1):
+            return quick
         device = self.torch.device("cpu") if gpu is None else self.torch.device("cuda", gpu)
-        if math.prod(shape) <= 1:
-            return partial(self.torch.empty, shape, dtype=self._own(dtype), device=device)
-        # Parsing a shape, a dtype and a device takes longer than allocating. A pattern holds them in one element.
-        pattern = self.torch.empty((), dtype=self._own(dtype), device=device).expand(shape)
-        return partial(self.torch.empty_like, pattern)
+        general = partial(self.torch.empty, shape, dtype=own, device=device)
+        if not quick:
+            return general
+        current = self.torch._C._cuda_getDevice
+        return lambda: quick() if current() == gpu else general()
+
+    @cached_property
+    def _bare_allocators(self) -> list[Callable[..., Any] | None]:
+        guards = getattr(getattr(self.torch._C, "_dynamo", None), "guards", None)
+        return [getattr(guards, f"_empty_strided_{place}", None) for place in ("cpu", "cuda")]
+
+    @cached_property
+    def _gpus(self) -> int:
+        return int(self.torch.cuda.device_count())
 
     def addresser(self, gpu: int | None) -> Callable[[Any], int]:
         data_pointer: Callable[[Any], int] = self.torch.Tensor.data_ptr

@@ -8,13 +8,14 @@ import inspect
 import itertools
 import struct
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilecast.devices.addresses import address_of
+from tilecast.devices.device import Runner
 from tilecast.devices.plan import ALIGNMENT
-from tilecast.devices.shortcuts import MOST_TENSORS, tensor_identifier
+from tilecast.devices.shortcuts import MOST_TENSORS, shortcut, tensor_viewer
 from tilecast.language.signature import ArrayArgument
 from tilecast.runtime.arguments import plain, static_key
 from tilecast.runtime.call import Call
@@ -23,13 +24,38 @@ from tilecast.runtime.placement import is_staged
 from tilecast.runtime.prepared import Prepared
 
 MISS = object()
-"""What a `Repeat` gives, having done nothing, when the call needs the general path after all."""
+"""What a `Repeater` gives, having done nothing, when the call needs the general path after all."""
 
-Binder = Callable[..., tuple[tuple[Any, ...], tuple[type, ...]]]
-Identifier = Callable[..., tuple[Hashable, list[Any], bytes]]
-Repeat = Callable[[tuple[Any, ...], list[Any], bytes], Any]
+Values = tuple[Any, ...]
+Binder = Callable[..., tuple[Values, tuple[type, ...]]]
+Hazard = tuple[int, int, int, int, int]
 
 _SERIALS = itertools.count()
+
+
+class Repeat(NamedTuple):
+    """What it takes to make a call again with other addresses and floats. shortcuts.c reads the fields by position."""
+
+    is_current: Callable[[], bool]
+    allocators: tuple[Callable[[], Any], ...]
+    late_bits: dict[bytes, tuple[int, ...]]
+    bits_for: Callable[[bytes, Values], tuple[int, ...] | None]
+    stream: Callable[[], int]
+    run: Runner
+    results: Callable[[list[Any]], Any]
+    address: Callable[[Any], int]
+    hazards: Sequence[Hazard]
+
+
+class Repeater(NamedTuple):
+    """For arguments of certain types: `call` performs the `Repeat` that is kept under their `key`, if there is one.
+
+    A key of None is never kept. The keys of a native repeater also tell how arrays overlap.
+    """
+
+    call: Callable[[Values], Any]
+    key: Callable[[Values], Hashable]
+    is_native: bool
 
 
 def make_binder(name: str, signature: inspect.Signature) -> Binder:
@@ -47,59 +73,60 @@ def make_binder(name: str, signature: inspect.Signature) -> Binder:
     return result
 
 
-def make_identifier(values: Sequence[Any]) -> Identifier | None:
-    """For arguments of these types, a function that gives a call's key, its arrays' addresses and its packed floats.
+def make_repeater(values: Values, repeats: dict[Hashable, Repeat]) -> Repeater | None:
+    """None if some array's library has no fast path."""
+    libraries = {number: library for number, value in enumerate(values) if (library := library_of(value))}
+    if not all(library.ADDRESS and library.IDENTITY for library in libraries.values()):
+        return None
+    tensors = 0 < len(libraries) <= MOST_TENSORS and all(isinstance(each, Torch) for each in libraries.values())
+    if tensors and (native := _native_repeater(values, list(libraries), repeats)):
+        return native
+    identify = _reader(values, arrays=True)
+    return Repeater(_repeater(identify, repeats), lambda values: identify(values)[0], is_native=False)
+
+
+def _native_repeater(values: Values, positions: Sequence[int], repeats: dict[Hashable, Repeat]) -> Repeater | None:
+    """Reading a tensor's attributes from Python takes as long as a launch."""
+    if not (view := tensor_viewer(sys.modules["torch"].Tensor)):
+        return None
+    signature = struct.pack(f"{3 + len(positions)}Q", view, next(_SERIALS), len(positions), *positions)
+    has_scalars = sum(value is not None for value in values) > len(positions)
+    bound = bytearray(signature), _reader(values, arrays=False) if has_scalars else None, repeats, MISS
+    call, key = shortcut("repeat", bound), shortcut("identify", bound)
+    return Repeater(call, key, is_native=True) if call and key else None
+
+
+def _reader(values: Values, *, arrays: bool) -> Callable[[Values], tuple[Hashable, bytes, list[int]]]:
+    """For arguments of these types, a function that gives a call's key, its packed floats and its arrays' addresses.
 
     For `(x: ndarray, eps: float, n: int)`:
 
-        def generated(a0, a1, a2):
+        def generated(values):
+            [a0, a1, a2] = values
             p0 = address_of(a0)
-            return (7, a0.dtype, a0.shape, a0.strides, a0.flags.num, p0 & 15, a2), [p0], pack(a1)
+            return (7, a0.dtype, a0.shape, a0.strides, a0.flags.num, p0 & 15, a2), pack(a1), [p0]
     """
-    lines, key, pointers, floats = [], [str(next(_SERIALS))], [], []
-    identify = _native_identifier(values)
+    lines = ["def generated(values):", f"[{', '.join(f'a{number}' for number in range(len(values)))}] = values"]
+    key, pointers, floats = [str(next(_SERIALS))], [], []
     for number, value in enumerate(values):
         name = f"a{number}"
         if library := library_of(value):
-            if not (library.ADDRESS and library.IDENTITY):
-                return None
-            if identify:
-                pointers.append(name)
-                continue
-            pointers.append(f"p{number}")
-            lines.append(f"p{number} = {library.ADDRESS.format(name)}")
-            key += [library.IDENTITY.format(name), f"p{number} & {ALIGNMENT - 1}"]
+            if arrays and library.ADDRESS and library.IDENTITY:
+                pointers.append(f"p{number}")
+                lines.append(f"p{number} = {library.ADDRESS.format(name)}")
+                key += [library.IDENTITY.format(name), f"p{number} & {ALIGNMENT - 1}"]
         elif type(plain(value)) is float:
             floats.append(name)
         elif value is not None:
             key.append(name if type(plain(value)) in (int, bool, str) else f"static_key({name})")
-    addresses = ", ".join(pointers)
-    slots = "slots" if identify else f"[{addresses}]"
-    if identify:
-        lines.append(f"tensors, slots = identify({addresses})")
-        key.append("tensors")
-    elif len(pointers) > 1:
-        key.append(f"len({{{addresses}}}) == {len(pointers)} or repeats({addresses})")
-    lines.append(f"return ({', '.join(key)},), {slots}, " + (f"pack({', '.join(floats)})" if floats else "b''"))
-    header = f"def generated({', '.join(f'a{number}' for number in range(len(values)))}):"
+    addresses, packed = ", ".join(pointers), f"pack({', '.join(floats)})" if floats else "b''"
+    if len(pointers) > 1:
+        key.append(f"len({{{addresses}}}) == {len(pointers)} or twins({addresses})")
+    lines.append(f"return ({', '.join(key)},), {packed}, [{addresses}]")
     pack = struct.Struct(f"{len(floats)}d").pack
-    scope = {
-        "address_of": address_of,
-        "static_key": static_key,
-        "repeats": _repeats,
-        "pack": pack,
-        "identify": identify,
-    }
-    identifier: Identifier = _define("\n    ".join([header, *lines]), scope)
-    return identifier
-
-
-def _native_identifier(values: Sequence[Any]) -> Callable[..., Any] | None:
-    """Reading a tensor's attributes from Python takes as long as a launch. Its key also tells how tensors overlap."""
-    arrays = [value for value in values if library_of(value)]
-    if not 0 < len(arrays) <= MOST_TENSORS or not all(isinstance(library_of(each), Torch) for each in arrays):
-        return None
-    return tensor_identifier(sys.modules["torch"].Tensor)
+    scope = {"address_of": address_of, "static_key": static_key, "twins": _twins, "pack": pack}
+    reader: Callable[[Values], tuple[Hashable, bytes, list[int]]] = _define("\n    ".join(lines), scope)
+    return reader
 
 
 def _define(text: str, scope: dict[str, Any]) -> Any:
@@ -107,12 +134,45 @@ def _define(text: str, scope: dict[str, Any]) -> Any:
     return scope["generated"]
 
 
-def _repeats(*addresses: int) -> tuple[int, ...]:
+def _twins(*addresses: int) -> tuple[int, ...]:
     return tuple(map(addresses.index, addresses))
 
 
-def make_repeat(call: Call, prepared: Prepared) -> Repeat | None:
-    """What makes this call again with other addresses and floats. None if it takes copies, views or two streams."""
+def _repeater(
+    identify: Callable[[Values], tuple[Hashable, bytes, list[int]]], repeats: Mapping[Hashable, Repeat]
+) -> Callable[[Values], Any]:
+    def repeat(values: Values) -> Any:
+        try:
+            key, floats, slots = identify(values)
+            is_current, allocators, late_bits, bits_for, stream, run, results, address, hazards = repeats[key]
+        except Exception:  # a new call or a faulty one: the general path tells which
+            return MISS
+        for a, b, low, high, checked in hazards:
+            if low < slots[a] - slots[b] < high and slots[a] - slots[b] != checked:
+                return MISS
+        if not is_current():
+            return MISS
+        made = []
+        for allocate in allocators:
+            try:
+                made.append(allocate())
+            except MemoryError:
+                return MISS
+            slots.append(address(made[-1]))
+        if floats:
+            bits = late_bits.get(floats)
+            if bits is None and (bits := bits_for(floats, values)) is None:
+                return MISS
+            slots += bits
+        run(slots, stream())
+        made += values
+        return results(made)
+
+    return repeat
+
+
+def make_repeat(call: Call, prepared: Prepared, repeater: Repeater) -> Repeat | None:
+    """None if the call takes copies, views or two streams."""
     library, gpu = call.home
     for number, operand in call.operands.items():
         if operand.owner is not call.values[number] or call.images[number].address != operand.address:
@@ -121,39 +181,20 @@ def make_repeat(call: Call, prepared: Prepared) -> Repeat | None:
             return None
     if not all(prepared.whole_results) or call.is_remote:
         return None
-
-    hazards = [] if _native_identifier(call.values) else _hazards(call, prepared)
-    allocators = [library.allocator(each.shape, each.dtype, gpu) for each in prepared.allocations]
-    address, stream = library.addresser(gpu), int if gpu is None else library.streamer(gpu)
-    is_current, run = prepared.specialized.variant.trace.is_current, prepared.run
-    known_bits, bits_for = prepared.late_bits.get, prepared.bits_for
-    results = _result_picker(call, prepared)
-
-    def repeat(values: tuple[Any, ...], slots: list[Any], floats: bytes) -> Any:
-        for a, b, low, high, checked in hazards:
-            if low < slots[a] - slots[b] < high and slots[a] - slots[b] != checked:
-                return MISS
-        if not is_current():
-            return MISS
-        for allocate in allocators:
-            try:
-                made = allocate()
-            except MemoryError:
-                return MISS
-            values += (made,)
-            slots.append(address(made))
-        if floats:
-            bits = known_bits(floats)
-            if bits is None and (bits := bits_for(floats, values)) is None:
-                return MISS
-            slots += bits
-        run(slots, stream())
-        return results(values)
-
-    return repeat
+    return Repeat(
+        prepared.specialized.variant.trace.is_current,
+        tuple(library.allocator(each.shape, each.dtype, gpu) for each in prepared.allocations),
+        prepared.late_bits,
+        prepared.bits_for,
+        int if gpu is None else library.streamer(gpu),
+        prepared.run,
+        _result_picker(call, prepared),
+        library.addresser(gpu),
+        () if repeater.is_native else _hazards(call, prepared),
+    )
 
 
-def _hazards(call: Call, prepared: Prepared) -> list[tuple[int, int, int, int, int]]:
+def _hazards(call: Call, prepared: Prepared) -> list[Hazard]:
     """Two slots of which one is written, the distances at which their bytes meet, and one distance that is sound."""
     written = prepared.specialized.written
     return [
@@ -163,10 +204,10 @@ def _hazards(call: Call, prepared: Prepared) -> list[tuple[int, int, int, int, i
     ]
 
 
-def _result_picker(call: Call, prepared: Prepared) -> Callable[[tuple[Any, ...]], Any]:
-    """Picks the results out of the arguments followed by the allocations."""
-    arguments = [prepared.specialized.returned.get(number, number) for number in call.operands]
-    positions = [*arguments, *range(len(call.values), len(call.values) + len(prepared.allocations))]
+def _result_picker(call: Call, prepared: Prepared) -> Callable[[list[Any]], Any]:
+    """Picks the results out of the allocations followed by the arguments."""
+    made = len(prepared.allocations)
+    positions = [*(made + prepared.specialized.returned.get(number, number) for number in call.operands), *range(made)]
     chosen = [positions[view.pointer.slot] for view in prepared.plan.results]
     returns = prepared.specialized.variant.trace.returns
     if returns is ArrayArgument or len(chosen) > 1:

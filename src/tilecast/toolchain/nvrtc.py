@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tilecast.errors import DeviceError
+from tilecast.toolchain import ahead
 from tilecast.toolchain.cache import file_stem, read_cached
 from tilecast.toolchain.host import compile_error
 
@@ -44,8 +45,13 @@ class Cubin:
         return max(map(int, re.findall(pattern, self.log)), default=0)
 
 
+def load_ahead() -> None:
+    ahead.start(_load_nvrtc)
+
+
 def compile_cubin(source: str, architecture: str, *, name: str) -> Cubin:
     """The cached cubin of `source` for an architecture such as "sm_90a"."""
+    ahead.wait(_load_nvrtc)
     nvrtc, version = _load_nvrtc()
     stem = file_stem(name)
     options = [f"--gpu-architecture={architecture}", "--std=c++17", "--ptxas-options=-v"]

@@ -48,9 +48,6 @@ class Libraries:
 
             is_neg = is_conj
 
-            def expand(self, shape):
-                return SimpleNamespace(shape=shape, dtype=self.dtype, gpu=self.gpu)
-
         class CuPyArray(Resident):
             data = property(lambda self: SimpleNamespace(ptr=self.address, device_id=self.gpu))
 
@@ -73,13 +70,20 @@ class Libraries:
             Tensor=Tensor,
             device=TorchDevice,
             empty=lambda shape, dtype, device: Tensor(shape, dtype, device.index),
-            empty_like=lambda pattern: Tensor(pattern.shape, pattern.dtype, pattern.gpu),
             strided="strided",
             version=SimpleNamespace(hip=None),
             cuda=SimpleNamespace(
-                is_initialized=lambda: True, current_stream=lambda _: SimpleNamespace(cuda_stream=streams["torch"])
+                device_count=lambda: 2,
+                is_initialized=lambda: True,
+                current_stream=lambda _: SimpleNamespace(cuda_stream=streams["torch"]),
             ),
-            _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda _: streams["torch"]),
+            _C=SimpleNamespace(
+                _cuda_getCurrentRawStream=lambda _: streams["torch"],
+                _cuda_getDevice=lambda: 0,
+                _dynamo=SimpleNamespace(
+                    guards=SimpleNamespace(_empty_strided_cuda=lambda shape, _, dtype: Tensor(shape, dtype))
+                ),
+            ),
             **{name: np.dtype(name) for name in ("uint8", "float16", "float32")},
         )
         sys.modules["cupy"] = SimpleNamespace(

@@ -1,6 +1,7 @@
 """The CUDA device on the mock driver. `test_cuda.py` runs these in a process that loads the mock."""
 
 import gc
+import inspect
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -164,7 +165,12 @@ def test_tensor_maps_are_encoded_as_the_driver_requires(itemsize, shape, strides
         encode_tensor_map(context, tensor, 4100)
 
 
-def test_a_matrix_product_follows_its_arrays_to_new_addresses():
+@pytest.mark.parametrize("native", [True, False])
+def test_a_matrix_product_follows_its_arrays_to_new_addresses(native, monkeypatch):
+    if not native:
+        monkeypatch.setattr("tilecast.devices.cuda.launch.shortcut", lambda *_: None)
+    matmul._plans.clear()
+    matmul._repeats.clear()
     random = np.random.default_rng(0)
     for _ in range(2):
         a, b = (random.integers(-3, 4, shape).astype(np.float16) for shape in ((128, 128), (128, 256)))
@@ -178,6 +184,7 @@ def test_a_matrix_product_follows_its_arrays_to_new_addresses():
         assert {x.address, y.address} <= {address for address, *_ in DRIVER.tensor_maps[:encoded]}
         tc.synchronize("cuda")
         np.testing.assert_array_equal(c.contents, a.astype(np.float32) @ b.astype(np.float32))
+    assert {inspect.isbuiltin(prepared.run) for prepared in matmul._plans.values()} == {native}
 
 
 def test_a_jitted_function_becomes_a_graph_that_new_numbers_and_results_reuse():

@@ -14,12 +14,13 @@ from tilecast.devices.cuda.memory import CudaPool
 from tilecast.devices.device import Accelerator, Bytes, Device, Part, Runner
 from tilecast.devices.plan import Plan, Step
 from tilecast.devices.pool import Block
+from tilecast.devices.shortcuts import build_ahead
 from tilecast.errors import ArgumentError, DeviceError
 from tilecast.ir.ops import Function
 from tilecast.render.source import Source
 from tilecast.targets import find_target, target_names
 from tilecast.targets.target import Target
-from tilecast.toolchain.nvrtc import compile_cubin
+from tilecast.toolchain.nvrtc import compile_cubin, load_ahead
 
 _PORTABLE_CLUSTER = 8
 _LEAST_FLUSH = 256 << 20
@@ -43,6 +44,9 @@ class CudaDevice(Accelerator):
         self._context = Context(self._driver, self._handle)
         self._pool = CudaPool(self._context)
         self._processors = self._attribute("MULTIPROCESSOR_COUNT")
+        self._permitted: set[int] = set()
+        load_ahead()
+        build_ahead()
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(self._api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -82,6 +86,8 @@ class CudaDevice(Accelerator):
 
     def _permit(self, function: Any, step: Step) -> None:
         """Large shared memory and large clusters must be asked for."""
+        if int(function) in self._permitted:
+            return
         attributes = self._api.CUfunction_attribute
         if step.shared_bytes:
             shared = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -89,6 +95,7 @@ class CudaDevice(Accelerator):
         if step.cluster > _PORTABLE_CLUSTER:
             large_clusters = attributes.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
             self._context.call("cuFuncSetAttribute", function, large_clusters, 1)
+        self._permitted.add(int(function))
 
     # Memory
 

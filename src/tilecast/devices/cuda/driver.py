@@ -24,6 +24,7 @@ class Driver:
 
     def __init__(self, api: Any) -> None:
         self.api = api
+        self._addresses: dict[str, int] = {}
 
     def call(self, name: str, *arguments: object) -> Any:
         """The first result of a driver function, if it has any."""
@@ -37,12 +38,18 @@ class Driver:
             name = names.get(int(status), f"error {int(status)}")
             raise DeviceError(f"CUDA reports {name} in {doing}", _HINTS.get(name))
 
+    def address(self, name: str) -> int:
+        """Where a driver function starts."""
+        if name not in self._addresses:
+            address = self.call("cuGetProcAddress", name.encode(), _FUNCTION_VERSION, _LEGACY_STREAM_FUNCTIONS)
+            if not address:
+                raise DeviceError(f"the NVIDIA driver has no {name}", "Install driver 580 or later.")
+            self._addresses[name] = int(address)
+        return self._addresses[name]
+
     def native(self, name: str) -> Callable[..., int]:
         """A function for ctypes to call directly. It converts nothing: every argument must be a ctypes value."""
-        address = self.call("cuGetProcAddress", name.encode(), _FUNCTION_VERSION, _LEGACY_STREAM_FUNCTIONS)
-        if not address:
-            raise DeviceError(f"the NVIDIA driver has no {name}", "Install driver 580 or later.")
-        function: Callable[..., int] = ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
+        function: Callable[..., int] = ctypes.CFUNCTYPE(ctypes.c_int)(self.address(name))
         return function
 
 

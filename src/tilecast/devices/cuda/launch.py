@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from tilecast.devices.cuda.driver import Context
 from tilecast.devices.device import Runner
 from tilecast.devices.plan import MappedTensor, Pointer, Scalar, Step
-from tilecast.devices.shortcuts import MOST_ARGUMENTS, shortcut
+from tilecast.devices.shortcuts import MOST_ARGUMENTS, MOST_MAPS, shortcut
 from tilecast.errors import UnsupportedError
 
 _GEOMETRY = struct.Struct("7I4x")  # the grid, the block and the shared bytes
@@ -20,6 +20,13 @@ _CALL = "Q16x"  # the stream, and no attributes
 _SLOTS_START = _GEOMETRY.size + struct.calcsize(_CALL)
 _WORD = struct.Struct("Q")
 _TENSOR_MAP_BYTES = 128
+_NATIVE_LAUNCH = struct.Struct("3Q7I28xQ")  # these three are the `Launch`, its arguments and the `Map` of shortcuts.c
+_NATIVE_ARGUMENT = struct.Struct("2iQ")
+_NATIVE_MAP = struct.Struct(f"9Q8I{8 + _TENSOR_MAP_BYTES}x")
+_MOST_AXES = 5
+_ELEMENTS = {1: 0, 2: 1, 4: 2, 8: 4}  # CUtensorMapDataType's unsigned integers, by their bytes
+_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
+_PROMOTE_128_BYTES = 2
 _MOST_BLOCKS = (1 << 31) - 1
 _MOST_ADDRESSES = 256
 _WRONG_CONTEXT = (201, 400)  # CUDA_ERROR_INVALID_CONTEXT and CUDA_ERROR_INVALID_HANDLE
@@ -89,21 +96,27 @@ def _recover(context: Context, name: str, status: int, launch: Callable[[], int]
 
 
 def _native_launcher(context: Context, name: str, step: Step, function: int) -> Runner | None:
-    """For a launch whose arguments are each one word. It packs the `Launch` of shortcuts.c."""
-    words = []
+    """For a launch whose arguments are each one word or a tensor map."""
+    arguments, maps, pack = [], [], _NATIVE_ARGUMENT.pack
     for argument in step.arguments:
         match argument:
-            case Pointer(slot=slot, offset=offset):
-                words += [slot, offset]
-            case Scalar(dtype=dtype, bits=bits, slot=late) if dtype.itemsize <= _WORD.size:
-                words += [-1, bits] if late is None else [late, 0]
+            case Scalar() if argument.dtype.itemsize <= _WORD.size:
+                arguments.append(
+                    pack(-1, False, argument.bits) if argument.slot is None else pack(argument.slot, False, 0)
+                )
+            case Pointer():
+                arguments.append(pack(argument.slot, False, argument.offset % (1 << 64)))
+            case MappedTensor() if 0 not in argument.shape:
+                arguments.append(pack(argument.pointer.slot, True, argument.pointer.offset % (1 << 64)))
+                maps.append(_native_map(argument))
             case _:
                 return None
-    entry = ctypes.cast(context.driver.native("cuLaunchKernelEx"), ctypes.c_void_p).value  # type: ignore[arg-type]
-    packed = struct.pack("2Q", entry, function) + _GEOMETRY.pack(
-        step.blocks, 1, 1, step.threads, 1, 1, step.shared_bytes
-    )
-    packed += struct.pack(f"{_CALL}{1 + len(words)}Q", 0, len(step.arguments), *(each % (1 << 64) for each in words))
+    if len(arguments) > MOST_ARGUMENTS or len(maps) > MOST_MAPS:
+        return None
+    address = context.driver.address
+    functions = address("cuLaunchKernelEx"), address("cuTensorMapEncodeTiled") if maps else 0, function
+    head = _NATIVE_LAUNCH.pack(*functions, step.blocks, 1, 1, step.threads, 1, 1, step.shared_bytes, len(arguments))
+    packed = bytearray().join([head, *arguments, *maps])
 
     def again(slots: Sequence[int], stream: int) -> int:
         launch = shortcut("launch", (packed, lambda status, *_: status))
@@ -113,7 +126,20 @@ def _native_launcher(context: Context, name: str, step: Step, function: int) -> 
     def recover(status: int, slots: Sequence[int], stream: int) -> None:
         _recover(context, name, status, lambda: again(slots, stream))
 
-    return shortcut("launch", (packed, recover)) if len(step.arguments) <= MOST_ARGUMENTS else None
+    return shortcut("launch", (packed, recover))
+
+
+def _native_map(tensor: MappedTensor) -> bytes:
+    rank = len(tensor.shape)
+    rest = (0,) * (_MOST_AXES - rank)
+    kinds = _ELEMENTS[tensor.itemsize], _SWIZZLES[tensor.swizzle]
+    return _NATIVE_MAP.pack(*tensor.shape, *rest, *_outer_strides(tensor), *rest, *tensor.box, *rest, rank, *kinds)
+
+
+def _outer_strides(tensor: MappedTensor) -> list[int]:
+    """The innermost stride is implied. The others must be multiples of 16, even on an axis of one element."""
+    outer = zip(tensor.shape[1:], tensor.strides[1:])
+    return [(stride + -stride % 16 if size == 1 else stride) % (1 << 64) for size, stride in outer]
 
 
 def _pointer_patch(pointer: Pointer, cell: memoryview) -> Patch:
@@ -137,28 +163,22 @@ def _tensor_map_patch(context: Context, tensor: MappedTensor, cell: memoryview) 
 
 
 def encode_tensor_map(context: Context, tensor: MappedTensor, address: int) -> bytes:
-    api, rank = context.driver.api, len(tensor.shape)
-    element = getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * tensor.itemsize}")
-    swizzle = getattr(
-        api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{f'{tensor.swizzle}B' if tensor.swizzle else 'NONE'}"
-    )
-    # The innermost stride is implied. The others must be multiples of 16, even on an axis of one element.
-    strides = [stride + -stride % 16 if size == 1 else stride for size, stride in zip(tensor.shape, tensor.strides)]
+    rank = len(tensor.shape)
     encoded, place = _aligned_bytes(_TENSOR_MAP_BYTES)
     with context:
         status = context.driver.native("cuTensorMapEncodeTiled")(
             ctypes.c_void_p(place),
-            ctypes.c_int(int(element)),
+            ctypes.c_int(_ELEMENTS[tensor.itemsize]),
             ctypes.c_uint32(rank),
             ctypes.c_void_p(address),
             (ctypes.c_uint64 * rank)(*tensor.shape),
-            (ctypes.c_uint64 * rank)(*strides[1:]),
+            (ctypes.c_uint64 * rank)(*_outer_strides(tensor)),
             (ctypes.c_uint32 * rank)(*tensor.box),
             (ctypes.c_uint32 * rank)(*[1] * rank),
-            ctypes.c_int(int(api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE)),
-            ctypes.c_int(int(swizzle)),
-            ctypes.c_int(int(api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B)),
-            ctypes.c_int(int(api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)),  # fills with zeros
+            ctypes.c_int(0),  # not interleaved
+            ctypes.c_int(_SWIZZLES[tensor.swizzle]),
+            ctypes.c_int(_PROMOTE_128_BYTES),
+            ctypes.c_int(0),  # zeros past the edges
         )
     if status:
         context.driver.check(status, f"encoding {tensor} at {address:#x}")

@@ -1,0 +1,83 @@
+"""Repeated calls on tensors, in C and in the Python that stands in for it."""
+
+import sys
+import tracemalloc
+
+import pytest
+from tests.runtime.kernels import scale
+
+import tilecast as tc
+
+torch = pytest.importorskip("torch")
+X = torch.arange(1.0, 33.0)
+OFFSET = 1
+
+
+@pytest.fixture(params=[True, False], ids=["native", "python"])
+def kernel_of(request, monkeypatch):
+    if not request.param:
+        monkeypatch.setattr("tilecast.runtime.repeat.shortcut", lambda *_: None)
+    elif not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("this PyTorch cannot be read from C")
+    made = []
+    yield lambda function: made.append(tc.kernel(function)) or made[-1]
+    assert {each.is_native for kernel in made for each in kernel._repeaters.values()} == {request.param}
+
+
+def spread(x, factor, count, flipped, out):
+    assert factor > 0
+    between, y = tc.empty(x.shape, x.dtype), tc.empty((2, x.shape[0]), x.dtype)
+    for i in tc.grid(x.shape[0]):
+        between[i] = x[i] * factor + count + OFFSET
+    for i in tc.grid(x.shape[0]):
+        out[i] = between[i]
+        y[0, i] = y[1, i] = -between[i] if flipped else between[i]
+    return y, out
+
+
+def test_everything_that_may_change_between_calls_is_seen(kernel_of, work, monkeypatch):
+    kernel = kernel_of(spread)
+
+    def general_calls(x, factor, count, flipped):
+        before, out = work["general calls"], torch.zeros(len(x))
+        y, returned = kernel(x, factor, count, flipped, out=out)
+        want = x * factor + count + OFFSET
+        assert returned is out and torch.equal(out, want)
+        assert y.is_contiguous() and torch.equal(y, torch.stack([-want if flipped else want] * 2))
+        return work["general calls"] - before
+
+    assert general_calls(X, 2.0, 1, False) == 1
+    assert general_calls(X + 1, 2.0, 1, False) == general_calls(X, 0.5, 1, False) == 0
+    for changed in ((X, 2.0, 7, False), (X, 2.0, 1, True), (X[:9], 2.0, 1, False), (X[1:10], 2.0, 1, False)):
+        assert [general_calls(*changed), general_calls(*changed)] == [1, 0]
+    assert general_calls(X._neg_view(), 2.0, 1, False) == 1
+    with pytest.raises(tc.ArgumentError, match="factor > 0"):
+        general_calls(X, -1.0, 1, False)
+    monkeypatch.setitem(globals(), "OFFSET", 5)
+    assert general_calls(X, 2.0, 1, False) == 1
+
+
+def test_faulty_calls_are_refused_after_sound_ones(kernel_of):
+    kernel, both = kernel_of(scale), torch.cat([X, X])
+    for _ in range(2):
+        assert torch.equal(kernel(X, 2.0, torch.empty(32)), X * 2)
+    with pytest.raises(tc.ArgumentError, match="overlaps"):
+        kernel(both[:32], 2.0, both[4:36])
+    for faulty, message in ((X.to("meta"), "is on meta"), (X.to_sparse(), "not a strided")):
+        with pytest.raises(tc.ArgumentError, match=message):
+            kernel(faulty, 2.0, torch.empty(32))
+    assert kernel(X[:0], 2.0).shape == kernel(X[:0], 2.0).shape == (0,)
+
+
+def test_no_reference_is_kept_or_lost(kernel_of):
+    kernel = kernel_of(scale)
+    kernel(X, 0.5)
+    (repeat,) = kernel._repeats.values()
+    watched = [X, repeat, repeat.late_bits[next(iter(repeat.late_bits))], repeat.run]
+    counts = list(map(sys.getrefcount, watched))
+    tracemalloc.start()
+    for _ in range(2000):
+        kernel(X, 0.5)
+    grown = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert list(map(sys.getrefcount, watched)) == counts and grown < 10_000
