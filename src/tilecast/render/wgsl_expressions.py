@@ -54,6 +54,8 @@ _BUILT_IN = {
     "minimum": "min",
     "multiply_add_f32": "fma",
 }
+# Each `&&` is a branch, and some hundreds of them keep SwiftShader compiling for many minutes.
+_WITHOUT_BRANCHES = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
 
 
 def arguments_of(operands: Sequence[Expression]) -> list[str]:
@@ -64,12 +66,10 @@ def arguments_of(operands: Sequence[Expression]) -> list[str]:
 
 def _operator(name: str, a: Expression, b: Expression) -> Expression:
     """Only sums, products and comparisons have an order of precedence. Other operators do not mix without brackets."""
-    symbol, binding = OPERATORS[name]
+    symbol, binding = OPERATORS[_WITHOUT_BRANCHES.get(name, name)]
     if binding >= SUM:
         return binary(name, a, b)
-    if name in ("logical_and", "logical_or"):
-        left, right = (each.text if each.binding == binding else each.within(EQUALITY) for each in (a, b))
-    elif binding in (EQUALITY, ORDER):
+    if binding in (EQUALITY, ORDER):
         left, right = a.within(SUM), b.within(SUM)
     else:
         left, right = a.text if a.binding == binding != SHIFT else a.within(UNARY), b.within(UNARY)

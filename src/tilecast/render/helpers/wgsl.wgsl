@@ -27,7 +27,7 @@ fn swap_ARRAY(index: i32, expected: ELEMENT, desired: ELEMENT) -> ELEMENT {
   loop {
     let attempt = atomicCompareExchangeWeak(&ARRAY[index], expected, desired);
     seen = attempt.old_value;
-    if attempt.exchanged || seen != expected { break; }
+    if attempt.exchanged | (seen != expected) { break; }
   }
   return seen;
 }

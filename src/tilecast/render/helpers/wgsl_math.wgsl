@@ -59,7 +59,7 @@ fn rounded_divide(a: f32, b: f32) -> f32 {
   let digits = near + u32(twice_rest > i32(divisor)) - u32(twice_rest < -i32(divisor));
   let exponent = (magnitude_bits(a) >> 23u) - (magnitude_bits(b) >> 23u) + 126u - lower;
   let sign = (bitcast<u32>(a) ^ bitcast<u32>(b)) & 0x80000000u;
-  let ordinary = is_normal(a) && is_normal(b) && exponent < 254u;
+  let ordinary = is_normal(a) & is_normal(b) & (exponent < 254u);
   return select(divide_f32(a, b), bitcast<f32>(sign | ((exponent << 23u) + digits)), ordinary);
 }
 
@@ -73,12 +73,12 @@ fn sqrt_f32(x: f32) -> f32 {
   let digits = near + u32(rest > i32(near)) - u32(rest <= -i32(near));
   let special = select(x, f32_from_bits(0x7fc00000u), x < 0.0f);
   let flushed = select(special, bitcast<f32>(bitcast<u32>(x) & 0x80000000u), magnitude_bits(x) < 0x800000u);
-  return select(flushed, bitcast<f32>(((exponent >> 1u) << 23u) + digits), is_normal(x) && x > 0.0f);
+  return select(flushed, bitcast<f32>(((exponent >> 1u) << 23u) + digits), is_normal(x) & (x > 0.0f));
 }
 
 fn rsqrt_f32(x: f32) -> f32 {
   let special = select(1.0f / x, f32_from_bits(0x7fc00000u), x < 0.0f);
-  return select(special, inverseSqrt(x), is_normal(x) && x > 0.0f);
+  return select(special, inverseSqrt(x), is_normal(x) & (x > 0.0f));
 }
 
 fn fast_exp2_f32(x: f32) -> f32 {
