@@ -24,7 +24,7 @@ a = x[i, j] @ x[i, j] => inner axes of a product ... Transpose the second with .
 a = x[i, j][None] @ x[i, j].T => one or two axes
 a = tc.dot(x[i, j], x[i, j].T, precision="high") => 'high' is not a precision
 a = tc.dot_scaled(x[i, j], x[i, :2], x[i, j].T, None) => not one for each 32 along K
-a = i + 1 => `i` is a tile index, not a number ... i.index
+a = i * 64 => `i` is a tile index, not a number ... i.index
 a = i == j => `i` is a tile index
 a = x + 1 => `x` is an array in memory, not a value ... x[i, j]
 a = v[i] + "text" => expected a number or a tile, not a str
@@ -33,7 +33,27 @@ a = np.exp(v[i]) => NumPy's `exp` cannot take
 a = [1, 2][k[0]] => known only at run time ... tc.constant(table)
 a = max(v[i]) => Reduce a tile with tc.max
 a = sum(v[i]) => has no compile-time length
-a = v[i].sum() => write tc.sum(tile, ...)
+a = v[i].exp() => Write tc.exp(tile, ...)
+a = v[i].to(tc.int8) => has no attribute `to` ... .astype(dtype)
+a = tc.cumsum(v[i]) => tilecast has no `cumsum` ... tc.cumulative_sum
+a = tc.argmx(v[i]) => Did you mean tc.argmax
+a = tc.sum(v[i], dim=0) => It takes (x, /, axis=None ... Write axis= for dim=
+a = v[i].max(0, keepdim=True) => Write keepdims= for keepdim=
+tc.store(v, i, 0, mask=True) => Write where= for mask=
+a = tc.max(v[i], 0.0) => use tc.maximum
+a = len(i) => i.stop - i.start
+a = i.size => i.stop - i.start
+a = np.ones(4)[i] => NumPy cannot take the tile index `i` ... tc.constant(table)
+a = pow(k[0], 2, 5) => with a modulus takes only compile-time values
+a = math.atan2(v[0]) => takes 2 operands, not 1
+a = round(v[0], 1) => takes 1 operand, not 2
+a = v[k[0] : k[0] * 2] => needs a compile-time length
+a = v[k[0] :] => needs a compile-time length
+a = v[k[i] : k[i] + 2] => needs a compile-time length
+a = tc.load(x, (k[i], k[i], ...)) => a slice cannot stand among several integer tiles
+for r in reversed(tc.tiles(n)): pass => cannot be walked backwards
+for r, s in tc.tiles(n, n): pass => a sequential loop has one variable
+a = "a" ;; for r in range(n): a += "b" => `a` is a str that changes from one step
 a = v[i, j] => `v` has 1 axis, but is given 2 indices
 a = x[..., ...] => only one `...`
 a = v[v[i]] => an index must be an integer, not a float32 tile

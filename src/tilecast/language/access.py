@@ -11,7 +11,7 @@ from tilecast.ir.ops import Elementwise
 from tilecast.ir.program import root
 from tilecast.ir.tile import Arrange, Atomic, AtomicKind, Hint, Index, Iota, Load, Store
 from tilecast.ir.values import Axis, Shape, Type, Value, active, constant
-from tilecast.language import host, shapes
+from tilecast.language import host, ranges, shapes
 from tilecast.language.arithmetic import truth
 from tilecast.language.arrays import View, as_view
 from tilecast.language.context import current, inside_grid
@@ -102,37 +102,10 @@ def _tile_index(index: TileIndex, array: View, axis: int, along: int) -> Index:
     return Index(start, along, checked=False)
 
 
-def _run_time_slice(item: slice) -> Tile:
-    """The positions of `start:start + length`."""
-    start = as_position(0 if item.start is None else item.start)
-    length = None if item.stop is None else _distance(start, as_position(item.stop))
-    if length is None or length < 0 or item.step is not None:
-        raise KernelError(
-            "a slice with a run-time bound needs a compile-time length and no step",
-            "Write x[start + tc.arange(length)], or loop over tc.tiles(start, stop).",
-        )
-    return Tile(active().apply("add", start, active().iota(length, start.dtype)))
-
-
-def _distance(start: Value, stop: Value) -> int | None:
-    def split(value: Value) -> tuple[Value, int]:
-        match value.op:
-            case Elementwise(_, "add" | "subtract" as name, (a, b)) if b.integer is not None:
-                base, offset = split(a)
-                return base, offset + (b.integer if name == "add" else -b.integer)
-        return value, 0
-
-    (a, first), (b, last) = split(start), split(stop)
-    return last - first if a is b else None
-
-
 def _subscript(array: View, key: object) -> tuple[_Place, Shape]:
     """Each item adds its own axes, in order. Also gives the shape with the axes that `None` adds."""
     given = shapes.expand_key(key, array.ndim, f"`{array}`")
-    given = [
-        _run_time_slice(x) if isinstance(x, slice) and any(isinstance(at, Tile) for at in (x.start, x.stop)) else x
-        for x in given
-    ]
+    given = [ranges.positions_of(item) if ranges.has_run_time_bound(item) else item for item in given]
     items = [item for item in given if item is not None]
     named = array
     if any(isinstance(item, slice) and not shapes.is_whole(item) for item in items):
@@ -174,16 +147,25 @@ def store_subscript(array: View, key: object, item: object) -> None:
 
 
 def _pointwise(array: View, indices: object, others: Sequence[Value | None], *, lenient: bool) -> _Place:
-    """The indices broadcast together, and with `others`. Without integer tiles, they mean what a subscript does.
+    """The indices broadcast together, and with `others`. Where there is nothing to pair, they are a subscript.
 
     `lenient` lets a tile index run past the array, as a fill or a mask implies.
     """
     items = shapes.as_tuple(indices)
-    if len(items) != array.ndim:
-        raise KernelError(f"`{array}` needs an index for each of its {array.ndim} axes, but is given {len(items)}")
-    if any(isinstance(x, TileIndex | slice) for x in items) and not any(isinstance(x, Tile) and x.shape for x in items):
+    tiles = sum(isinstance(item, Tile) and bool(item.shape) for item in items)
+    if len(items) != array.ndim and not any(item is Ellipsis for item in items):
+        problem = f"`{array}` needs an index for each of its {array.ndim} axes, but is given {len(items)}"
+        raise KernelError(problem, "End the indices with `...` to take the other axes whole.")
+    whole = any(isinstance(item, slice) or item is Ellipsis for item in items)
+    loops = sum(isinstance(item, TileIndex) for item in items)
+    if (whole and tiles + loops <= 1) or (not tiles and (whole or loops)):
         with current().setting(conditional=lenient or current().conditional):
             return _subscript(array, items)[0]
+    if whole:
+        raise KernelError(
+            "a slice cannot stand among several integer tiles, which broadcast together",
+            "Take a whole axis as tc.arange(size), and give each index its own axis, as with [:, None].",
+        )
     positions = [as_position(item.index if isinstance(item, TileIndex) else item) for item in items]
     own = shapes.broadcast_shapes(each.shape for each in positions)
     shape = shapes.broadcast_shapes([own, *(each.shape for each in others if each is not None)])

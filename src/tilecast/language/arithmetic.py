@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.errors import KernelError
@@ -24,7 +26,7 @@ from tilecast.language.operands import (
     own_dtype,
 )
 from tilecast.language.promotion import BOOL, COMPLEX, FLOAT, INTEGER
-from tilecast.language.symbols import Host, Symbol, Tile, describe
+from tilecast.language.symbols import Host, Symbol, Tile, TileIndex, describe
 
 _FLOAT_ONLY = operations.FLOAT_UNARY | operations.FLOAT_BINARY | operations.PREDICATES | {"complex"}
 _ON_BOOLS = {
@@ -46,7 +48,12 @@ _MODULAR = {"add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise
 
 def apply(name: str, *items: Any) -> Any:
     if any(isinstance(each, Host) for each in items) and not all(is_numeric(x) or isinstance(x, Symbol) for x in items):
+        if any(isinstance(each, np.ndarray) for each in items) and hasattr(np, name):
+            return getattr(np, name)(*map(host.static, items))
         return NotImplemented  # Python then goes on to its own meaning of `(1,) * n` or `n == None`
+    if name in ("add", "subtract"):
+        # `x[i + 1]` is a tile's neighbours. Other arithmetic more likely takes `i` for the number of a block.
+        items = tuple(each.index if isinstance(each, TileIndex) else each for each in items)
     operands = [operand(each) for each in items]
     conditions = [truth(operands.pop(0))] if name == "where" else []
     if name in operations.LOGICAL:

@@ -156,9 +156,6 @@ class View(Symbol):
 
         store_subscript(self, key, value)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"an array has no attribute `{name}`; load a tile from it first")
-
     def __iter__(self) -> NoReturn:
         raise KernelError(
             f"`{self}` is an array, which cannot be iterated over", "Loop over tc.grid or range, and index it."

@@ -9,7 +9,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from tilecast.errors import Error, KernelError
-from tilecast.language import statements
+from tilecast.language import advice, statements
 from tilecast.language.arithmetic import apply
 from tilecast.language.branches import any_of, branch, condition, negation
 from tilecast.language.context import current
@@ -100,7 +100,9 @@ def define(frame: Frame, node: ast.FunctionDef) -> Any:
 
 def _traced(function: FunctionType) -> Callable[..., Any]:
     module = function.__globals__.get("__name__") or ""
-    if isinstance(function.__globals__, Frame) or is_library(module) or module.startswith("tilecast.language"):
+    if module.startswith("tilecast.language"):
+        return functools.partial(advice.call_explained, function)
+    if isinstance(function.__globals__, Frame) or is_library(module):
         return function
     dependencies = current().dependencies
     dependencies.helper(function)
@@ -136,7 +138,10 @@ def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _attribute(owner: object, name: str) -> Any:
-    value = getattr(owner, name)
+    try:
+        value = getattr(owner, name)
+    except AttributeError as error:
+        raise advice.missing_attribute(owner, name) or error from None
     if isinstance(owner, ModuleType) and not is_library(owner.__name__):
         current().dependencies.name(vars(owner), name)
     elif not type(owner).__module__.startswith("tilecast."):

@@ -217,6 +217,11 @@ def _joined(form: _Form, entered: Tile, leaf: object) -> _Form | None:
 
 
 def _changed(name: str, before: object, after: object) -> Poison:
+    if type(before) is type(after) and not is_numeric(before):
+        return Poison(
+            f"`{name}` is {describe(before)} that changes from one step of a run-time loop to the next",
+            "A loop carries numbers and tiles, also within tuples, named tuples, lists and dicts of a fixed length.",
+        )
     return Poison(
         f"`{name}` is {describe(before)} before the loop, but {describe(after)} after a step of it",
         "A carried value keeps its dtype and shape: start it with tc.zeros(shape, dtype), or cast with .astype(dtype).",

@@ -58,6 +58,7 @@ class Tracing:
         self.tile_indices: dict[Axis, TileIndex] = {}
         self.ceilings: dict[Value, Host | int] = {}  # value <= ceiling
         self.extents: dict[Value, Host | int] = {}  # a loop's position, and all of its tile, < extent
+        self.hosts: dict[Value, Host] = {}  # the host integer that a value is a cast of
         self.size_labels: dict[int, list[str]] = {}
         self.functions: dict[object, Function] = {}
         self.quoted: list[Symbol] = []

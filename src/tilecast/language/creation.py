@@ -9,7 +9,7 @@ from tilecast import dtypes
 from tilecast.errors import KernelError
 from tilecast.ir.program import Allocate, Table
 from tilecast.ir.values import Facts, Type, Value
-from tilecast.language import host, promotion, shapes, spaces
+from tilecast.language import host, promotion, ranges, shapes, spaces
 from tilecast.language.arrays import View, row_major
 from tilecast.language.context import current, inside_grid
 from tilecast.language.limits import check_table
@@ -84,7 +84,8 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: object = None)
     if isinstance(stop, TileIndex) and host.same(start, 0) and step == 1:
         length = shapes.dimension(stop)
     elif isinstance(start, Tile) or isinstance(stop, Tile):
-        raise KernelError("tc.arange needs a compile-time length", "Write start + tc.arange(length).")
+        tile = ranges.positions_of(slice(start, stop, step), "tc.arange")
+        return tile if dtype is None else tile.astype(dtype)
     else:
         first, last = (host.integer(each, "tc.arange's bound") for each in (start, stop))
         length = len(range(0, host.static(last if host.same(first, 0) else last - first), step))

@@ -82,9 +82,12 @@ def cast(item: Any, dtype: DType) -> Value:
         if isinstance(item, float) and dtypes.is_integer(dtype):
             item = int(evaluate("cast", [np.asarray(item)], dtype))
         return constant(int(item) if isinstance(item, Size) else item, dtype)
-    builder = current().builder
-    with builder.hoisted(0):
-        return item.value.cast(dtype).named(item.value.name)
+    tracing = current()
+    with tracing.builder.hoisted(0):
+        value = item.value.cast(dtype).named(item.value.name)
+    if dtypes.is_integer(dtype) and isinstance(item.concrete, int):
+        tracing.hosts.setdefault(value, item)
+    return value
 
 
 def to_index(item: Extent) -> Value:
@@ -97,6 +100,7 @@ def to_index(item: Extent) -> Value:
     with tracing.builder.hoisted(0):
         value = tracing.builder.apply("to_index", cast(item, dtypes.int64), dtype=tracing.index)
     tracing.ceilings.setdefault(value, item)
+    tracing.hosts.setdefault(value, item)
     return value.named(item.value.name)
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from tilecast import dtypes
 from tilecast.errors import KernelError
-from tilecast.language import host, promotion, trees
+from tilecast.language import elementwise, host, promotion, trees
 from tilecast.language.arithmetic import apply, astype, truth
 from tilecast.language.arrays import View
 from tilecast.language.branches import any_of, condition, negation
 from tilecast.language.context import current
 from tilecast.language.operands import convert, level_of, operand
-from tilecast.language.spaces import Range
+from tilecast.language.spaces import Interval, Range
 from tilecast.language.symbols import Host, Symbol, Tile, spell
 
 
@@ -72,6 +72,8 @@ def _range(*bounds: Any) -> Range:
 def _reversed(items: Any) -> Any:
     if isinstance(items, range):
         return items[::-1]
+    if isinstance(items, Interval):
+        raise KernelError("tiles cannot be walked backwards", "Walk them forwards, and index with n - 1 - r.")
     if not isinstance(items, Range):
         return reversed(items)
     steps = -((items.start - items.stop) // items.step)
@@ -94,8 +96,22 @@ def _logarithm(x: Any, base: Any = None) -> Any:
     return apply("log", x) if base is None else apply("log", x) / apply("log", base)
 
 
-def _rounding(name: str) -> Callable[[Any], Any]:
-    return lambda x: _int(apply(name, x))
+def _rounding(name: str) -> Callable[..., Any]:
+    return lambda *items: _int(getattr(elementwise, name)(*items))
+
+
+def _hypot(*sides: Any) -> Any:
+    return functools.reduce(
+        elementwise.hypot, sides[1:], apply("abs", _float(sides[0])) if len(sides) == 1 else sides[0]
+    )
+
+
+def _pow(base: Any, exponent: Any, modulus: Any = None) -> Any:
+    if modulus is None:
+        return base**exponent
+    if any(isinstance(each, Tile) for each in (base, exponent, modulus)):
+        raise KernelError("`pow` with a modulus takes only compile-time values", "Square and multiply in a loop.")
+    return pow(*host.static((base, exponent, modulus)))
 
 
 def _refuse(name: str, *_: Any, **__: Any) -> None:
@@ -128,7 +144,10 @@ _ON_SYMBOLS: dict[object, Callable[..., Any]] = {
     math.fabs: lambda x: apply("abs", _float(x)),
     math.pow: lambda x, y: apply("pow", _float(x), y),
     **{getattr(math, name): _rounding(name) for name in ("ceil", "floor", "trunc")},
-    **{getattr(math, name): functools.partial(apply, name) for name in _SAME_NAME.split()},
+    **{getattr(math, name): getattr(elementwise, name) for name in _SAME_NAME.split()},
+    math.hypot: _hypot,
+    pow: _pow,
+    type: lambda item: type(host.concrete(item)),
 }
 
 
@@ -139,7 +158,7 @@ def _numpy_function(function: Any, *items: Any, **options: Any) -> Any:
     if function is np.prod and _symbolic(items) and not options:
         return math.prod(*items)
     if function.__name__ in _SAME_NAME.split() and _symbolic(items) and not options:
-        return apply(function.__name__, *items)
+        return getattr(elementwise, function.__name__)(*items)
     return function(*trees.rebuild(items, map(host.static, trees.leaves(items))), **options)
 
 

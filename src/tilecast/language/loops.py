@@ -93,10 +93,16 @@ def _names(target: ast.expr, count: int) -> list[str]:
     star = next((k for k, item in enumerate(items) if isinstance(item, ast.Starred)), None)
     if star is not None and len(items) - 1 <= count:
         items = items[:star] + [items[star]] * (count - len(items) + 1) + items[star + 1 :]
-    if len(items) != count or (count == 1 and star is None):
+    if len(items) != count:
         hint = "One axis yields one index, not a tuple." if count == 1 else None
         raise KernelError(f"this loop has {count} {'axis' if count == 1 else 'axes'}, but unpacks {len(items)}", hint)
     return [item.id if isinstance(item, ast.Name) else f"axis{k}" for k, item in enumerate(items)]
+
+
+def _counter_name(target: ast.expr) -> str:
+    if not isinstance(target, ast.Name):
+        raise KernelError("a sequential loop has one variable", "Nest a loop for each axis.")
+    return target.id
 
 
 def _grid(frame: Frame, node: ast.For, programs: Programs, step: Step) -> None:
@@ -127,7 +133,7 @@ def _carrier(frame: Frame, node: ast.For) -> tuple[Carrier, list[str]]:
 
 def _tiles(frame: Frame, node: ast.For, interval: Interval, step: Step) -> None:
     builder = active()
-    axis, bounds, variable = spaces.enter(interval, _names(node.target, 1)[0])
+    axis, bounds, variable = spaces.enter(interval, _counter_name(node.target))
     assert axis.axis is not None
     carrier, targets = _carrier(frame, node)
     scope = carrier.trace(lambda: step(variable()))
@@ -155,7 +161,7 @@ def _range_bounds(subject: Range) -> list[Value]:
 def _range(frame: Frame, node: ast.For, subject: Range, step: Step) -> None:
     tracing, builder = current(), active()
     first, last, stride = start, stop, by = _range_bounds(subject)
-    dtype, name = start.dtype, _names(node.target, 1)[0]
+    dtype, name = start.dtype, _counter_name(node.target)
     # Any other range counts its steps, which keeps a counter from overflowing on its way past the end.
     direct = by.facts.low > 0 and fits(stop.facts.high - 1 + by.facts.high, dtype)
     if not direct:

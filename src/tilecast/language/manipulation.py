@@ -38,10 +38,11 @@ def expand_dims(x: object, /, axis: object = 0) -> Any:
 
 def squeeze(x: object, /, axis: object) -> Any:
     subject = _subject(x)
-    number = shapes.axis_number(axis, subject.ndim)
-    if shapes.dimension(subject.shape[number]) != 1:
-        raise KernelError(f"axis {number} of the shape {subject.shape} cannot be squeezed, since its size is not 1")
-    return _along(subject, number, 0)
+    for number in sorted({shapes.axis_number(each, subject.ndim) for each in shapes.as_tuple(axis)}, reverse=True):
+        if shapes.dimension(subject.shape[number]) != 1:
+            raise KernelError(f"axis {number} of the shape {subject.shape} cannot be squeezed, since its size is not 1")
+        subject = _along(subject, number, 0)
+    return subject
 
 
 def flip(x: object, /, axis: object = None) -> Any:

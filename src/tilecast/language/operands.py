@@ -33,7 +33,9 @@ def operand(item: Any) -> Operand:
     if isinstance(item, Symbol):
         item.refuse()
     hint = "Pass it as an argument, or embed it with tc.constant(array), and index it."
-    raise KernelError(f"expected a number or a tile, not {describe(item)}", hint if np.ndim(item) else None)
+    raise KernelError(
+        f"expected a number or a tile, not {describe(item)}", hint if isinstance(item, np.ndarray | list) else None
+    )
 
 
 def is_weak(item: Operand) -> bool:

@@ -10,7 +10,7 @@ from tilecast.errors import KernelError
 from tilecast.ir.builder import splat_of
 from tilecast.ir.tile import Index, Pick
 from tilecast.ir.values import Axis, Dimension, Shape, Type, Value, active, constant
-from tilecast.language import host, shapes
+from tilecast.language import host, ranges, shapes
 from tilecast.language.context import current, inside_grid
 from tilecast.language.operands import as_position
 from tilecast.language.symbols import Tile, TileIndex
@@ -87,6 +87,8 @@ def _subscript_item(item: Any, size: Dimension) -> tuple[Value | range, Shape]:
     if shapes.is_whole(item) or (isinstance(item, TileIndex) and item.axis is size):
         return range(1), (size,)
     length = shapes.fixed_length(size, "indexing a tile")
+    if ranges.has_run_time_bound(item):
+        item = ranges.positions_of(item)
     if isinstance(item, slice):
         bounds = (
             x if x is None else host.static(host.integer(x, "a slice's bound"))
@@ -118,7 +120,8 @@ def _reshaped(source: Shape, items: Sequence[Any]) -> Shape:
     shape = [1 if k in unknown else shapes.dimension(item) for k, item in enumerate(items)]
     for k in unknown:
         own, other = (prod(size for size in each if isinstance(size, int)) for each in (source, shape))
-        shape[k] = own // max(other, 1)
+        missing = [size for size in source if isinstance(size, Axis) and size not in shape]
+        shape[k] = missing[0] if missing else own // max(other, 1)
     return tuple(shape)
 
 

@@ -11,7 +11,7 @@ from tilecast.errors import KernelError
 from tilecast.ir.ops import Block
 from tilecast.ir.tile import Reduce, Scan
 from tilecast.ir.values import Number, Type, Value, active, constant
-from tilecast.language import picks, promotion, shapes, subroutines
+from tilecast.language import host, picks, promotion, shapes, subroutines
 from tilecast.language.arithmetic import common_dtype
 from tilecast.language.calls import call
 from tilecast.language.context import inside_grid
@@ -28,6 +28,9 @@ def _source(x: object, what: str) -> Value:
 
 
 def _axes(axis: object, rank: int) -> list[int]:
+    if isinstance(axis, Tile) or isinstance(host.concrete(axis), float):
+        hint = "To compare two values element by element, use tc.maximum or tc.minimum."
+        raise KernelError(f"a reduction takes an axis after its tile, not {describe(axis)}", hint)
     numbers = list(range(rank)) if axis is None else [shapes.axis_number(x, rank) for x in shapes.as_tuple(axis)]
     if len(set(numbers)) < len(numbers):
         raise KernelError(f"the axes {axis} name one axis twice")

@@ -12,6 +12,7 @@ from tilecast.ir.values import Axis, Facts, Type, Value
 from tilecast.language import host
 from tilecast.language.context import current, outside_grid
 from tilecast.language.operands import as_position, clamp_position
+from tilecast.language.races import warn_of_races
 from tilecast.language.symbols import Host, Size, Tile, TileIndex, describe
 
 
@@ -123,4 +124,4 @@ def run_grid(programs: Programs, names: Sequence[str], body: Callable[[tuple[Any
     with tracing.setting(in_grid=True, unrolled=1), tracing.region() as scope:
         scope.params = tuple(param for pair in params for param in pair)
         body(tuple(variable() for variable in variables[: len(programs.axes)]))
-    tracing.builder.emit(Grid(axes, scope.close(), location=location))
+    warn_of_races(tracing.builder.emit(Grid(axes, scope.close(), location=location)))

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.errors import KernelError
@@ -18,15 +20,23 @@ QUOTE = "\ue000"
 """Brackets the number of a symbol within text, so that an f-string can show a value that only a call will know."""
 
 
-_NUMPY_METHODS = {"all", "any", "argmax", "argmin", "argsort", "clip", "conj", "max", "mean", "min", "prod", "sum"}
-
-
 def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: object) -> Any:
         from tilecast.language.arithmetic import apply
 
         return apply(name, *(operands[::-1] if reflected else operands))
 
+    return method
+
+
+def _reduction(name: str) -> Callable[..., Tile]:
+    def method(tile: Tile, axis: object = None, **options: Any) -> Tile:
+        from tilecast.language import advice, reductions
+
+        result: Tile = advice.call_explained(getattr(reductions, name), tile, axis, **options)
+        return result
+
+    method.__name__ = name
     return method
 
 
@@ -76,6 +86,12 @@ class Symbol:
     def refuse(self) -> NoReturn:
         """Fails because this was taken for a number or a tile."""
         raise NotImplementedError
+
+    def __array__(self, *_: object, **__: object) -> Any:
+        raise KernelError(
+            f"NumPy cannot take {describe(self)}",
+            "Make arrays with tc.empty or tc.zeros, and embed a NumPy table with tc.constant(table).",
+        )
 
     def astype(self, dtype: object, saturate: bool = False) -> Tile:
         from tilecast.language.arithmetic import astype
@@ -127,6 +143,9 @@ class Host(Numeric):
 
     def __hash__(self) -> int:
         return hash(self._static())
+
+    def __array__(self, *_: object, **__: object) -> Any:
+        return np.asarray(self._static())
 
     def bit_length(self) -> int:
         return self.__index__().bit_length()
@@ -197,6 +216,8 @@ class Tile(Numeric):
 
         return permute_tile(self, [*range(self.ndim - 2), -1, -2])
 
+    sum, prod, mean, max, min = map(_reduction, ("sum", "prod", "mean", "max", "min"))
+    argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
     real, imag = property(_operator("real")), property(_operator("imag"))
 
     def view(self, dtype: object) -> Tile:
@@ -230,11 +251,6 @@ class Tile(Numeric):
 
         fused = accumulate(self, other, any_dtype=True)
         return self + other if fused is None else fused
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name not in _NUMPY_METHODS:
-            raise AttributeError(f"a tile has no attribute `{name}`")
-        raise AttributeError(f"a tile has no attribute `{name}`; write tc.{name}(tile, ...)")
 
     @property
     def description(self) -> str:
@@ -276,6 +292,9 @@ class TileIndex(Symbol):
 
     def __getitem__(self, key: object) -> NoReturn:
         self.refuse()
+
+    def __len__(self) -> NoReturn:
+        raise KernelError(f"the length of `{self}` is not a compile-time value", f"It is {self}.stop - {self}.start.")
 
     def refuse(self) -> NoReturn:
         raise KernelError(
