@@ -7,7 +7,6 @@ import struct
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -120,7 +119,7 @@ def _encoded(argument: Argument) -> tuple[int, int]:
 def _pool() -> ctypes.CDLL:
     with _STARTING:
         if not _POOL:
-            text = (resources.files("tilecast.devices") / "cpu_pool.c").read_text(encoding="utf-8")
+            text = Path(__file__).with_name("cpu_pool.c").read_text(encoding="utf-8")
             flags = ["-std=gnu11", "-O1", *["-mno-outline-atomics"] * (host_machine() == "aarch64")]
             library = load_library(text, flags, name="cpu_pool")
             table: list[Any] = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON]

@@ -68,6 +68,8 @@ class _Liveness:
         return Block(params, tuple(self.sweep(op) for op in block.ops if op in self.ops), yields)
 
     def sweep(self, op: Op) -> Op:
+        if not blocks_of(op) and not isinstance(op, Launch):
+            return op
         changes: dict[str, object] = {}
         trims = isinstance(op, Loop | If)
         keep = [result in self.values or not trims for result in results_of(op)]

@@ -46,12 +46,12 @@ class Source:
     def find(self, code: CodeType) -> Definition | None:
         """The definition that `code` was compiled from, unless the text has changed since."""
         twins = [x for x in self.codes if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
-        rewritten = any(
+        rewritten = any(  # pytest rewrites `assert`
             name.startswith("@py") for each in nested_codes(code) for name in each.co_names + each.co_varnames
         )
-        if not any(rewritten or _essence(twin) == _essence(code) for twin in twins):  # pytest rewrites `assert`
+        if not any(rewritten or twin == code or _essence(twin) == _essence(code) for twin in twins):
             return None
-        found = [node for node in ast.walk(self.tree) if isinstance(node, Definition) and _begins(node, code)]
+        found = [node for node in _around(self.tree, code.co_firstlineno) if _begins(node, code)]
         if len(found) > 1:
             found = [node for node in found if isinstance(node, ast.Lambda) and _holds(node.body, code)]
         return found[-1] if found else None
@@ -72,6 +72,19 @@ def _essence(code: CodeType) -> list[object]:
         for step in steps
         if step.argrepr and step.opcode not in dis.hasjrel and not isinstance(step.argval, CodeType | frozenset)
     ]
+
+
+def _around(tree: ast.AST, line: int) -> Iterator[Definition]:
+    """The definitions in the statements that hold a line, outermost first."""
+    pending = [tree]
+    for node in pending:
+        if isinstance(node, ast.stmt):
+            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+            if not first <= line <= (node.end_lineno or line):
+                continue
+        if isinstance(node, Definition):
+            yield node
+        pending += ast.iter_child_nodes(node)
 
 
 def _begins(node: Definition, code: CodeType) -> bool:

@@ -11,6 +11,7 @@ where `axis:stride` is a binary digit. An axis may also have one odd digit, its 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 
 
@@ -25,6 +26,7 @@ class Digit:
         return place if self.size == 2 else f"{place}x{self.size}"
 
 
+@lru_cache(maxsize=4096)
 def digits(axis: int | None, count: int, stride: int = 1) -> tuple[Digit, ...]:
     """The digits that take `count` steps of `stride` along an axis: bits, then what is left if that is odd."""
     result = []

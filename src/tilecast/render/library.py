@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from importlib import resources
+from pathlib import Path
 
 _NOISE = re.compile(r'//[^\n]*|"(?:[^"\\\n]|\\.)*"')
 _WORD = re.compile(r"[A-Za-z_]\w*")
@@ -25,7 +25,7 @@ def _defined_name(definition: str) -> str | None:
 
 @cache
 def _read(file: str) -> tuple[tuple[str, str, frozenset[str]], ...]:
-    text = (resources.files("tilecast.render") / "helpers" / file).read_text(encoding="utf-8")
+    text = (Path(__file__).with_name("helpers") / file).read_text(encoding="utf-8")
     chunks = [chunk.strip("\n") for chunk in re.split(r"\n\n+(?=\S)", text)]
     return tuple((name, chunk, frozenset(words(chunk))) for chunk in chunks if (name := _defined_name(chunk)))
 

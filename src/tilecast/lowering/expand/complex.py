@@ -28,7 +28,7 @@ from tilecast.ir.prune import prune
 from tilecast.ir.rewrite import Rewriter
 from tilecast.ir.tile import Access, Arrange, Array, Atomic, Dot, Grid, Load, Pick, Store
 from tilecast.ir.values import Type, Value, constant
-from tilecast.lowering.expand import complex_arithmetic, complex_functions, complex_power
+from tilecast.lowering.expand import complex_arithmetic
 from tilecast.lowering.expand.complex_arithmetic import Complex, Formula
 from tilecast.lowering.expand.expansion import HOST_DEPTH, reachable
 
@@ -62,6 +62,8 @@ class _Splitter(Rewriter):
     """
 
     def __init__(self, fast_math: bool) -> None:
+        from tilecast.lowering.expand import complex_functions, complex_power
+
         super().__init__()
         self.formulas = complex_functions.FORMULAS | complex_power.formulas(fast_math)
         self.stand_ins: dict[Value, tuple[Value, Value]] = {}

@@ -25,7 +25,6 @@ from tilecast.lowering.gpu.long_sums import tile_long_sums
 from tilecast.lowering.gpu.repack import repack_operands, worth_repacking
 from tilecast.lowering.gpu.slices import is_sliced
 from tilecast.lowering.gpu.tiling import Extents, count_programs, largest_tile, measure_extents, tile_stream
-from tilecast.lowering.gpu.waves.tiling import tile_waves
 from tilecast.lowering.record import note
 from tilecast.lowering.schedule import Sample, Schedule
 from tilecast.lowering.splitting import split_reductions
@@ -83,6 +82,8 @@ def _choose(grid: Grid, target: GpuTarget, schedule: Schedule, extents: Extents,
     known, key = _earlier_choices(grid), (target, schedule, extents, engine)
     if key not in known and any(isinstance(op, Dot) for op in walk(grid)):
         if target.wave_matrices:
+            from tilecast.lowering.gpu.waves.tiling import tile_waves
+
             known[key] = tile_waves(grid, target, schedule, extents)
         else:
             known[key] = tile_products(grid, target, schedule, extents, engine=engine and target.copy_engine)

@@ -27,10 +27,6 @@ from tilecast.lowering.gpu.pipeline import copy_ahead, load_ahead
 from tilecast.lowering.gpu.programs import LANE_BLOCK, number_programs
 from tilecast.lowering.gpu.sizes import fix_tile_sizes
 from tilecast.lowering.gpu.slices import slice_dots
-from tilecast.lowering.gpu.waves.dots import select_wave_instructions
-from tilecast.lowering.gpu.waves.versions import mask_last_steps
-from tilecast.lowering.gpu.words import lower_to_words
-from tilecast.lowering.gpu.words.bools import store_bools_as_bytes
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
 from tilecast.targets.target import GpuTarget
@@ -50,6 +46,14 @@ def lower_grid(
     grid: Grid, name: str, choice: GridChoice, target: GpuTarget, host: Builder, *, index: DType, fast_math: bool
 ) -> Launch:
     """`host` takes what the launch needs worked out before it: counts of programs, and tensor maps."""
+    # Most of a first compile goes on importing passes, so those that few targets need come only when they do.
+    if target.bindings:
+        from tilecast.lowering.gpu.words import lower_to_words
+        from tilecast.lowering.gpu.words.bools import store_bools_as_bytes
+    if target.wave_matrices:
+        from tilecast.lowering.gpu.waves.dots import select_wave_instructions
+        from tilecast.lowering.gpu.waves.versions import mask_last_steps
+
     body = prune_block(fix_tile_sizes(grid, choice, index))
     body = store_bools_as_bytes(body) if target.bindings else body
     body = slice_dots(body, choice, target)
