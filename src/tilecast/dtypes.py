@@ -104,6 +104,11 @@ def integer(width: int, *, signed: bool) -> DType:
     return (SIGNED if signed else UNSIGNED)[width.bit_length() - 3]
 
 
+def raw(dtype: DType) -> DType:
+    """The unsigned integer that takes as many bytes."""
+    return integer(8 * dtype.itemsize, signed=False)
+
+
 def integer_range(dtype: DType) -> tuple[int, int]:
     """The least and the greatest value of an integer dtype or of bool."""
     width = _BITS[dtype]

@@ -13,7 +13,7 @@ import torch
 from tilecast import dtypes
 from tilecast.errors import ArgumentError, UnsupportedError
 from tilecast.ir.ops import Elementwise
-from tilecast.ir.program import Allocate, Guard, Program, Return, root
+from tilecast.ir.program import Allocate, Guard, Program, returned_arrays, root
 from tilecast.ir.tile import Array
 from tilecast.ir.values import Value
 from tilecast.runtime.arguments import convert
@@ -98,7 +98,7 @@ class _Operator:
             raise ArgumentError(f"`{kernel.__name__}` takes no tensor, so PyTorch could not tell where to run it")
         specialized = self.specialize(list(example.values()))
         self.written = [kernel._definition.names[number] for number in sorted(specialized.written)]
-        self.returned = _returned(specialized.variant.trace.program)
+        self.returned = returned_arrays(specialized.variant.trace.program)
         self.count = sum(map(_is_new, self.returned))
         self.defaults: dict[str, Any] = {}
         for name in reversed(self.types):
@@ -164,7 +164,7 @@ class _Operator:
             if isinstance(op, Guard):
                 bool(sizes[op.condition])  # PyTorch then guards on it too
         first = next(each for each in args if torch.is_tensor(each))
-        new = filter(_is_new, _returned(program))
+        new = filter(_is_new, returned_arrays(program))
         return self.packed(
             [first.new_empty([sizes[x] for x in each.shape], dtype=_torch_dtype(each.dtype)) for each in new]
         )
@@ -180,10 +180,6 @@ def _is_spellable(default: Any) -> bool:
 
 def _spelled(default: Any) -> str:
     return json.dumps(default) if isinstance(default, str) else repr(default)
-
-
-def _returned(program: Program) -> list[Array]:
-    return [array for op in program.body.ops if isinstance(op, Return) for array in op.arrays]
 
 
 def _is_new(array: Array) -> bool:

@@ -19,8 +19,9 @@ from tilecast.render.library import Library
 from tilecast.simulator import Module, Region, find_vendor
 from tilecast.simulator.banks import count_bank_cycles
 from tilecast.simulator.hip.hazards import waits_of
-from tilecast.simulator.hip.products import CannotRun, from_assembly, from_builtin
+from tilecast.simulator.hip.products import from_assembly, from_builtin
 from tilecast.simulator.launch import shared_accesses
+from tilecast.simulator.syntax import CannotRun
 from tilecast.targets import find_target
 from tilecast.toolchain.amdgpu import compile_code_object
 

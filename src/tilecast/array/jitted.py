@@ -30,13 +30,13 @@ class Jitted:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__name__ = type(function).__name__
         functools.update_wrapper(self, function, updated=())
-        self.function = function
+        self._function = function
         self._replays: dict[Hashable, tuple[list[Replay], Callable[[], bool]]] = {}
         self._is_current: Callable[[], bool] = bool
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if CONTEXT.trace:
-            return self.function(*args, **kwargs)
+            return self._function(*args, **kwargs)
         arguments = Arguments(args, kwargs)
         if not self._is_current():
             self._replays = {}
@@ -49,11 +49,11 @@ class Jitted:
             raise ArgumentError(
                 "an argument is a `tc.spec`, which holds no data", "A spec serves `source` and `explain`."
             )
-        recording = record(self.function, arguments)
+        recording = record(self._function, arguments)
         if any(cell.pinned for cell in arguments.inputs):
             return self(*args, **kwargs)  # the function also reaches an argument by another way, and must know it
         # Watching starts anew, so that what the function itself has just changed does not count.
-        replay, self._is_current = Replay(recording), _watch([self.function])
+        replay, self._is_current = Replay(recording), _watch([self._function])
         entry = [replay, *known[: _MOST_GUARDED - 1]], _watch(arguments.objects)
         remember(self._replays, arguments.key, entry, _MOST_KEYS)
         return replay(arguments)
@@ -102,7 +102,7 @@ class _Method:
         return self._jitted(self._instance, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(Jitted(MethodType(self._jitted.function, self._instance)), name)
+        return getattr(Jitted(MethodType(self._jitted._function, self._instance)), name)
 
 
 def _watch(roots: Sequence[object]) -> Callable[[], bool]:
@@ -116,7 +116,7 @@ def _watch(roots: Sequence[object]) -> Callable[[], bool]:
         seen.add(id(item))
         objects.append(item)
         if isinstance(item, Jitted):
-            pending.append(item.function)
+            pending.append(item._function)
         elif isinstance(item, MethodType):
             pending += [item.__func__, item.__self__]
         elif isinstance(item, functools.partial):

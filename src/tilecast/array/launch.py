@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tilecast.array.graph import CONTEXT
-from tilecast.array.memory import Storage, allocate
+from tilecast.array.memory import Storage, advanced, allocate
 from tilecast.array.strided import Layout
 from tilecast.devices import find_device
 from tilecast.devices.device import Device
@@ -78,7 +78,7 @@ class Launch:
         if trace := CONTEXT.trace:
             trace.record(self, device)
             return
-        self.prepared.run([*(x.handle + start if start else x.handle for x, start in self.slots), *self.bits], 0)
+        self.prepared.run([*(advanced(x.handle, start) for x, start in self.slots), *self.bits], 0)
         if any(storage.shared for storage, _ in self.slots):
             device.synchronize()
 

@@ -47,8 +47,13 @@ class Storage:
         skipped = start if self.device.has_addresses else 0
         data = np.empty(stop - skipped, np.uint8)
         if data.size:
-            self.device.copy_out(data, self.handle + skipped if skipped else self.handle)
+            self.device.copy_out(data, advanced(self.handle, skipped))
         return data[start - skipped :]
+
+
+def advanced(handle: Any, start: int) -> Any:
+    """A device without addresses has handles that cannot be added to, and its `start` is always 0."""
+    return handle + start if start else handle
 
 
 def allocate(device: Device, size: int) -> Storage:

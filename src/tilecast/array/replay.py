@@ -9,11 +9,11 @@ from tilecast.array.core import Array
 from tilecast.array.evaluation import protect
 from tilecast.array.graph import Cell, stored
 from tilecast.array.launch import Launch, Slot
-from tilecast.array.memory import Storage, allocate
+from tilecast.array.memory import Storage, advanced, allocate
 from tilecast.array.recording import Output, Recording, number_of
-from tilecast.array.signatures import Arguments, Input, map_tree
+from tilecast.array.signatures import Arguments, Input, leaves_of, map_tree
 from tilecast.devices import find_device
-from tilecast.devices.device import Part, Runner
+from tilecast.devices.device import Device, Part, Runner
 from tilecast.errors import ArgumentError
 from tilecast.locks import ForkSafeLock
 
@@ -40,42 +40,68 @@ def share_temporaries(launches: Sequence[Launch], temporaries: Iterable[Storage]
 
 
 class Replay:
+    """All launches take their memory from one list of `slots`.
+
+    `kept` storage lives as long as the replay, and `fresh` storage is allocated by each call. A call fills in the
+    `patches`: each is a slot, a number among the inputs and the fresh storage, and an offset in bytes.
+    """
+
     def __init__(self, recording: Recording) -> None:
-        trace = recording.trace
+        trace, launches = recording.trace, recording.trace.launches
         self.recording, self.lock = recording, ForkSafeLock()
-        self.device = device = trace.device or find_device("cpu")
-        launches, leaves = trace.launches, list[Any]()
-        map_tree(lambda leaf, _: leaves.append(leaf), recording.results)
-        outputs = dict.fromkeys(x.source for x in leaves if isinstance(x, Output) and isinstance(x.source, Storage))
+        self.device = trace.device or find_device("cpu")
         used = {storage for each in launches for storage, _ in each.slots}
-        virtual = {each for each in used if each.handle is None} - {*recording.inputs, *outputs, trace.table}
-        buffers = share_temporaries(launches, virtual)
+        buffers = self._plan_memory(used)
+        self._plan_steps(buffers)
+        written = {
+            storage
+            for launch in launches
+            for (storage, _), buffer in zip(launch.slots, launch.prepared.plan.buffers)
+            if buffer.written
+        }
+        self.written_inputs = [k for k, storage in enumerate(recording.inputs) if storage in written]
+        self.written_cells = [cell for cell in trace.captured if cell.node.storage in written]
+        self.outside = [each for each in used if each.handle is not None]
+
+    def _plan_memory(self, used: set[Storage]) -> dict[Storage, Storage]:
+        """Gives the buffer that each temporary takes."""
+        trace = self.recording.trace
+        sources = (leaf.source for leaf in leaves_of(self.recording.results) if isinstance(leaf, Output))
+        outputs = dict.fromkeys(each for each in sources if isinstance(each, Storage))
+        temporaries = {each for each in used if each.handle is None} - {*self.recording.inputs, *outputs, trace.table}
+        buffers = share_temporaries(trace.launches, temporaries)
         by_size = sorted(dict.fromkeys(buffers.values()), key=lambda each: each.size)
         totals = itertools.accumulate(each.size for each in by_size)
         passing = [each for each, total in zip(by_size, totals) if total > _MOST_KEPT_BYTES]
         self.fresh = [*outputs, *passing]
-        self.table = trace.table and allocate(device, trace.table.size)
-        self.kept = {each: allocate(device, each.size) for each in {*buffers.values()} - {*passing}}
-        self.kept |= {trace.table: self.table} if trace.table and self.table else {}
+        self.table = trace.table and allocate(self.device, trace.table.size)
+        self.kept = {each: allocate(self.device, each.size) for each in {*buffers.values()} - {*passing}}
+        if trace.table and self.table:
+            self.kept[trace.table] = self.table
+        return buffers
 
+    def _plan_steps(self, buffers: dict[Storage, Storage]) -> None:
+        """Neighbouring launches whose plans are fixed become one step."""
+        launches = self.recording.trace.launches
         numbers: dict[Slot, int] = {}
-        parts = [
-            _part(each, [numbers.setdefault((buffers.get(x, x), start), len(numbers)) for x, start in each.slots], self)
-            for each in launches
-        ]
-        sources = {storage: k for k, storage in enumerate([*recording.inputs, *self.fresh])}
+
+        def number(storage: Storage, start: int) -> int:
+            return numbers.setdefault((buffers.get(storage, storage), start), len(numbers))
+
+        parts = [_part(each, [number(*slot) for slot in each.slots], self.device) for each in launches]
+        sources = {storage: k for k, storage in enumerate([*self.recording.inputs, *self.fresh])}
         self.patches = [(k, sources[storage], start) for (storage, start), k in numbers.items() if storage in sources]
-        self.slots = [None if x in sources else _advanced(self.kept.get(x, x).handle, start) for x, start in numbers]
+        self.slots = [
+            None if storage in sources else advanced(self.kept.get(storage, storage).handle, start)
+            for storage, start in numbers
+        ]
+        patched = {slot for slot, _, _ in self.patches}
         self.steps: list[Runner | tuple[Launch, Part]] = []
         for is_open, group in itertools.groupby(zip(launches, parts), lambda pair: pair[0].replan is not None):
             if is_open:
                 self.steps += group
             else:
-                self.steps.append(device.prepare_sequence([part for _, part in group], {k for k, _, _ in self.patches}))
-        written = {x for each in launches for (x, _), b in zip(each.slots, each.prepared.plan.buffers) if b.written}
-        self.written_inputs = [k for k, storage in enumerate(recording.inputs) if storage in written]
-        self.written_cells = [cell for cell in trace.captured if cell.node.storage in written]
-        self.outside = [each for each in used if each.handle is not None]
+                self.steps.append(self.device.prepare_sequence([part for _, part in group], patched))
 
     def __call__(self, arguments: Arguments) -> Any:
         """The results, or `MISS` if nothing was done because these arguments need another recording."""
@@ -132,18 +158,14 @@ class Replay:
         return map_tree(result, self.recording.results)
 
 
-def _part(launch: Launch, slots: Sequence[int], replay: Replay) -> Part:
+def _part(launch: Launch, slots: Sequence[int], device: Device) -> Part:
     prepared = launch.prepared
-    binary = prepared.lowered and prepared.lowered.binaries[replay.device]
+    binary = prepared.lowered and prepared.lowered.binaries[device]
     return Part(prepared.plan, binary, prepared.run, tuple(slots), launch.bits)
 
 
 def _single(run: Runner, numbers: Sequence[int], bits: Sequence[int]) -> Runner:
     return lambda slots, stream: run([*[slots[number] for number in numbers], *bits], stream)
-
-
-def _advanced(handle: Any, start: int) -> Any:
-    return handle + start if start else handle
 
 
 def _check_apart(written: Input, inputs: Sequence[Input]) -> None:

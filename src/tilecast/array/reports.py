@@ -14,7 +14,7 @@ from tilecast.array.kernels import with_parameters
 from tilecast.array.launch import Launch, Window, place
 from tilecast.array.memory import Storage
 from tilecast.array.recording import Output, Recording, record
-from tilecast.array.signatures import Arguments, map_tree
+from tilecast.array.signatures import Arguments, leaves_of, map_tree
 from tilecast.devices import find_device
 from tilecast.devices.addresses import address_of, array_at
 from tilecast.devices.device import Bytes
@@ -47,7 +47,7 @@ def source(jitted: Jitted, target: str | Target, arguments: Arguments) -> str:
     found = _target(target)
     distinct = {
         _lower(each.definition, each.arguments, each.schedule, found): each
-        for each in record(jitted.function, arguments, found).trace.launches
+        for each in record(jitted._function, arguments, found).trace.launches
     }
     if len(distinct) == 1:
         return next(iter(distinct)).source.text
@@ -66,7 +66,7 @@ def source(jitted: Jitted, target: str | Target, arguments: Arguments) -> str:
 
 def explain(jitted: Jitted, target: str | Target, arguments: Arguments) -> str:
     found = _target(target)
-    launches = record(jitted.function, arguments, found).trace.launches
+    launches = record(jitted._function, arguments, found).trace.launches
     counts, examples = Counter(map(_kind, launches)), {_kind(each): each for each in launches}
     lines = [f"{jitted.__name__} on {found.name}: {len(launches)} launch{'es' * (len(launches) != 1)}"]
     for kind, launch in examples.items():
@@ -119,13 +119,7 @@ class _Rehearsal:
             assert storage
             return self.view(Window(storage, output.dtype, output.layout))
 
-        return [host(each) for each in _leaves(self.recording.results) if isinstance(each, Output)]
-
-
-def _leaves(tree: Any) -> list[Any]:
-    leaves: list[Any] = []
-    map_tree(lambda leaf, _: leaves.append(leaf), tree)
-    return leaves
+        return [host(each) for each in leaves_of(self.recording.results) if isinstance(each, Output)]
 
 
 def check(
@@ -139,7 +133,7 @@ def check(
     verdicts = []
     for name in checking.targets_to_check(targets):
         target = find_device("cpu").target if name == "interpreter" else find_target(name.removeprefix("sim:"))
-        rehearsal = _Rehearsal(record(jitted.function, arguments, target), arguments)
+        rehearsal = _Rehearsal(record(jitted._function, arguments, target), arguments)
         found: dict[Hashable, Verdict] = {}
         relative = 0.0
         for launch, values in rehearsal.steps():
@@ -167,9 +161,8 @@ def _paired(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The function's results and the reference's, which is given NumPy copies."""
     args, kwargs = map_tree(lambda leaf, _: to_numpy(leaf).copy() if library_of(leaf) else leaf, arguments.tree)
-    returned = [
-        each for each in _leaves(reference(*args, **kwargs)) if isinstance(each, Array | np.generic) or library_of(each)
-    ]
+    leaves = leaves_of(reference(*args, **kwargs))
+    returned = [each for each in leaves if isinstance(each, Array | np.generic) or library_of(each)]
     if len(returned) != len(results):
         raise ArgumentError(f"the reference returned {len(returned)} arrays, and the function returns {len(results)}")
     expected = [to_numpy(each) if library_of(each) else np.asarray(each) for each in returned]

@@ -9,7 +9,7 @@ from tilecast.array import creation
 from tilecast.array.core import Array
 from tilecast.array.evaluation import evaluate
 from tilecast.array.graph import Cell, stored
-from tilecast.array.memory import Storage
+from tilecast.array.memory import Storage, advanced
 from tilecast.array.strided import dense
 from tilecast.devices import find_device
 from tilecast.devices.plan import ALIGNMENT
@@ -33,7 +33,7 @@ class Input(NamedTuple):
 
     @property
     def handle(self) -> Any:
-        return self.storage.handle + self.start * self.cell.node.dtype.itemsize if self.start else self.storage.handle
+        return advanced(self.storage.handle, self.start * self.cell.node.dtype.itemsize)
 
 
 def map_tree(function: Callable[[Any, bool], Any], tree: Any, in_tuple: bool = False) -> Any:
@@ -46,6 +46,12 @@ def map_tree(function: Callable[[Any, bool], Any], tree: Any, in_tuple: bool = F
         items = [map_tree(function, each, in_tuple=True) for each in tree]
         return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
     return function(tree, in_tuple)
+
+
+def leaves_of(tree: Any) -> list[Any]:
+    leaves: list[Any] = []
+    map_tree(lambda leaf, _: leaves.append(leaf), tree)
+    return leaves
 
 
 def is_scalar(leaf: Any, in_tuple: bool) -> bool:

@@ -44,7 +44,7 @@ class Explanation:
 
     kernel: str
     targets: tuple[TargetFacts, ...]
-    listing: Listing
+    _listing: Listing
 
     def __repr__(self) -> str:
         return "\n\n".join(as_text(self.kernel, each) for each in self.targets)
@@ -54,7 +54,7 @@ class Explanation:
 
     def html(self) -> str:
         """One page that needs no other file."""
-        return draw_page(self.kernel, self.targets, self.listing)
+        return draw_page(self.kernel, self.targets, self._listing)
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 48rem; border: 0"

@@ -7,8 +7,7 @@ from typing import Any
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
-from tilecast.ir.program import Program, Return, root
-from tilecast.ir.tile import Array
+from tilecast.ir.program import Program, returned_arrays, root
 from tilecast.render.names import Names
 from tilecast.runtime.host import Placed
 
@@ -67,10 +66,6 @@ class Interface:
     def owners(self) -> list[ArrayParameter | Result]:
         """What holds each slot's memory."""
         return [*self.arrays, *(each for each in self.results if each.is_new)]
-
-
-def returned_arrays(program: Program) -> list[Array]:
-    return [array for op in program.body.ops if isinstance(op, Return) for array in op.arrays]
 
 
 def find_interface(

@@ -8,10 +8,10 @@ from functools import reduce
 
 from tilecast import dtypes
 from tilecast.export.arithmetic import Arithmetic, Dialect, Kind, kind_of, unreserved
-from tilecast.export.interface import Interface, returned_arrays
+from tilecast.export.interface import Interface
 from tilecast.export.variants import Variant
 from tilecast.ir.ops import Advance, Elementwise, Op
-from tilecast.ir.program import Allocate, Guard, Launch, Program, Require, TensorMap, root
+from tilecast.ir.program import Allocate, Guard, Launch, Program, Require, TensorMap, returned_arrays, root
 from tilecast.ir.values import INDEX_LIMIT, Value
 from tilecast.lowering.assumptions import Assumption, Equal, Multiple, Volume
 from tilecast.render.expressions import ATOM, OPERATORS, UNARY, Expression, binary, call

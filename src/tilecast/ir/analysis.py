@@ -6,7 +6,7 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from tilecast.ir.ops import Block, Extern, Op, blocks_of, operands_of, results_of, walk
+from tilecast.ir.ops import Block, Call, Elementwise, Extern, Function, Op, blocks_of, operands_of, results_of, walk
 from tilecast.ir.program import root
 from tilecast.ir.tile import Atomic, Grid, Store, TileLoop
 from tilecast.ir.values import Value
@@ -89,3 +89,10 @@ def written_roots(region: Block | Op) -> set[Value]:
         elif isinstance(op, Extern):
             written.update(root(each) for each in op.operands if each.type.space)
     return written
+
+
+def is_straight(function: Function) -> bool:
+    """Whether a function of scalars can run on vectors as it is."""
+    return all(
+        isinstance(op, Elementwise) or (isinstance(op, Call) and is_straight(op.function)) for op in function.body.ops
+    )

@@ -17,7 +17,7 @@ from tilecast.ir.evaluate import evaluate
 from tilecast.ir.lane import Declare, Intrinsic, Read, Write
 from tilecast.ir.ops import Advance, Block, Effect, Elementwise, For, If, Op, While, results_of
 from tilecast.ir.tile import Arrange, Hint, Index, Iota, Pick
-from tilecast.ir.values import BUILDERS, Dimension, Facts, Operand, Shape, Space, Type, Value, constant
+from tilecast.ir.values import BUILDERS, Dimension, Facts, Operand, Shape, Space, Type, Value, as_value, constant
 
 AnyOp = TypeVar("AnyOp", bound=Op)
 Yields = Sequence[Value] | None
@@ -229,7 +229,7 @@ class Builder:
 
     def advance(self, memory: Value, offset: Value | int, dtype: DType | None = None) -> Value:
         dtype = memory.dtype if dtype is None else dtype
-        step = _offset(offset)
+        step = as_value(offset)
         if step.constant == 0 and dtype == memory.dtype:
             return memory
         moved = step.facts.multiple * dtype.itemsize
@@ -239,10 +239,10 @@ class Builder:
 
     def read(self, memory: Value, offset: Value | int = 0, width: int | None = None, hint: Hint | None = None) -> Value:
         result = Value(Type(memory.dtype, () if width is None else (width,)))
-        return self.emit(Read(result, memory, _offset(offset), hint)).result
+        return self.emit(Read(result, memory, as_value(offset), hint)).result
 
     def write(self, memory: Value, offset: Value | int, value: Value, hint: Hint | None = None) -> None:
-        self.emit(Write(memory, _offset(offset), value, hint))
+        self.emit(Write(memory, as_value(offset), value, hint))
 
     def effect(self, name: str, *operands: Value, parameters: tuple[object, ...] = ()) -> None:
         """An intrinsic that gives nothing."""
@@ -274,10 +274,6 @@ def counter_facts(start: Value, stop: Value, step: Value) -> Facts:
 
 def _unknown(like: Value) -> Value:
     return Value(like.type, like.name)
-
-
-def _offset(offset: Value | int) -> Value:
-    return offset if isinstance(offset, Value) else constant(offset, dtypes.int32)
 
 
 def _fold(name: str, operands: tuple[Value, ...], dtype: DType) -> Operand | None:

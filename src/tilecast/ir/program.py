@@ -135,3 +135,7 @@ def root(pointer: Value) -> Value:
     while isinstance(pointer.op, Advance):
         pointer = pointer.op.memory
     return pointer
+
+
+def returned_arrays(program: Program) -> list[Array]:
+    return [array for op in program.body.ops if isinstance(op, Return) for array in op.arrays]

@@ -217,6 +217,10 @@ def _constant(number: Any, _spelling: str, dtype: DType) -> Value:  # the spelli
     return value
 
 
+def as_value(number: Value | int) -> Value:
+    return number if isinstance(number, Value) else constant(number, dtypes.int32)
+
+
 class _Builders(threading.local):
     def __init__(self) -> None:
         self.stack: list[Builder] = []

@@ -106,7 +106,7 @@ class Renderer(Statements):
                     self.names.scopes[0] |= words(dict(templates)[self.target.language])
 
     def table(self, name: str, op: Table) -> str:
-        kind = dtypes.bool_ if op.data.dtype == dtypes.bool_ else dtypes.integer(op.data.itemsize * 8, signed=False)
+        kind = dtypes.bool_ if op.data.dtype == dtypes.bool_ else dtypes.raw(op.data.dtype)
         items = [f"{self.literal(number, kind)}," for number in op.data.view(kind).tolist() or [0]]
         note = "" if kind == op.data.dtype else f"  // the bits of {dtypes.NAMES[op.data.dtype]} values"
         return "\n".join([f"{self.TABLE} {self.type_name(Type(kind))} {name}[] = {{{note}", *rows_of(items), "};"])

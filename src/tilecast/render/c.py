@@ -181,7 +181,7 @@ class CRenderer(Renderer):
         """Vectors of narrow integers are not widened, but signed overflow is as undefined as for scalars."""
         type = op.result.type
         wraps = dtypes.kind(type.dtype) == "signed" and op.name in WRAPPING and not op.exact
-        unsigned = dtypes.integer(8 * type.dtype.itemsize, signed=False)
+        unsigned = dtypes.raw(type.dtype)
         if wraps:
             shapes = [
                 type.shape if op.name == "shift_left" and not k else each.shape for k, each in enumerate(op.operands)

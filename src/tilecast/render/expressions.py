@@ -108,7 +108,7 @@ def without_cast(pointer: Expression) -> Expression:
 def storage(dtype: DType) -> DType:
     """The dtype that the language sees. Narrow floats and 4-bit values are names for unsigned integers."""
     if dtypes.is_narrow_float(dtype) or dtype in dtypes.FOUR_BIT:
-        return dtypes.integer(dtype.itemsize * 8, signed=False)
+        return dtypes.raw(dtype)
     return dtype
 
 
@@ -149,7 +149,7 @@ class Spelling:
 
     def special(self, number: float, dtype: DType) -> Expression:
         """An infinity or a NaN."""
-        bits = dtypes.integer(dtypes.bits(dtype), signed=False)
+        bits = dtypes.raw(dtype)
         pattern = self.literal(int(np.asarray(number, dtype).view(bits)), bits)
         return self.reinterpret(pattern, Type(bits), Type(dtype))
 

@@ -7,7 +7,8 @@ loop that needs it. Every other tile is *kept* in scratch.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tilecast.ir.ops import Call, Elementwise, Function, Op, operands_of, results_of
+from tilecast.ir.analysis import is_straight
+from tilecast.ir.ops import Call, Elementwise, Op, operands_of, results_of
 from tilecast.ir.tile import Access, Arrange, Iota, Load, Pick, accessed
 from tilecast.ir.values import Shape, Value
 
@@ -33,13 +34,6 @@ class Use:
 
 def own_axes(shape: Shape) -> Axes:
     return tuple(None if size == 1 else axis for axis, size in enumerate(shape))
-
-
-def is_straight(function: Function) -> bool:
-    """Whether a function of scalars can run on vectors as it is."""
-    return all(
-        isinstance(op, Elementwise) or (isinstance(op, Call) and is_straight(op.function)) for op in function.body.ops
-    )
 
 
 def is_formula(op: Op | None) -> bool:

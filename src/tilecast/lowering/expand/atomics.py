@@ -26,15 +26,11 @@ def expand_atomics(function: Function, target: Target) -> Function:
 def _to_bits(value: Value) -> Value:
     if value.dtype == dtypes.bool_:
         return value.cast(dtypes.uint8)
-    return value.bitcast(_unsigned(value.dtype))
+    return value.bitcast(dtypes.raw(value.dtype))
 
 
 def _from_bits(bits: Value, dtype: DType) -> Value:
     return bits.not_equal(0) if dtype == dtypes.bool_ else bits.bitcast(dtype)
-
-
-def _unsigned(dtype: DType) -> DType:
-    return dtypes.integer(8 * dtype.itemsize, signed=False)
 
 
 @dataclass(frozen=True)
@@ -113,7 +109,7 @@ class _Atomics(Rewriter):
 
     def field(self, op: AtomicUpdate) -> _Field:
         builder, dtype = self.builder, op.result.dtype
-        unsigned = _unsigned(dtype)
+        unsigned = dtypes.raw(dtype)
         element = builder.advance(self[op.memory], self[op.offset], unsigned)
         if self.has("cas", unsigned):
             return _Field(element.named("word"), constant(0, unsigned), unsigned)

@@ -109,6 +109,16 @@ def _is_mirror(instruction: Instruction, usable: Sequence[Instruction]) -> bool:
     return any((each.shape, each.precision) == (instruction.shape, instruction.precision) for each in usable)
 
 
+def deal_units(spare: Sequence[list[Digit]], count: int, *, rows_first: bool) -> list[Digit]:
+    """Gives `count` warps or groups the highest `spare` digits of rows and of columns, each from the longer side."""
+    units: list[Digit] = []
+    for _ in range(count.bit_length() - 1):
+        rows, columns = (each[-1].stride if each else 0 for each in spare)
+        axis = 0 if rows and (rows_first or rows >= columns) else 1
+        units.insert(0, spare[axis].pop() if spare[axis] else Digit(None))
+    return units
+
+
 def _matrix_plan(
     op: Dot, found: Sequence[Instruction], shape: tuple[int, int, int], threads: int, swapped: bool, whole_rows: bool
 ) -> DotPlan:
@@ -118,11 +128,7 @@ def _matrix_plan(
         [digit for digit in digits(axis, shape[axis]) if digit.stride >= instruction.shape[axis] and digit.size == 2]
         for axis in (0, 1)
     ]
-    units: list[Digit] = []
-    for _ in range((threads // instruction.lanes).bit_length() - 1):
-        rows, columns = (each[-1].stride if each else 0 for each in spare)
-        axis = 0 if rows and (whole_rows or instruction.asynchronous or rows >= columns) else 1
-        units.insert(0, spare[axis].pop() if spare[axis] else Digit(None))
+    units = deal_units(spare, threads // instruction.lanes, rows_first=whole_rows or instruction.asynchronous)
     # Units that M and N leave without work share out K, if it is long.
     terms = [each for each in digits(1, k) if each.size == 2 and each.stride >= SHORTEST_SHARE]
     idle = [place for place, unit in enumerate(units) if unit.axis is None and not instruction.asynchronous]

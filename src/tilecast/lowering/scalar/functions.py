@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tilecast.errors import UnsupportedError
 from tilecast.ir import operations
+from tilecast.ir.analysis import is_straight
 from tilecast.ir.ops import Call, Elementwise, Function, Inline, Op, Print
 from tilecast.ir.prune import prune_block
 from tilecast.ir.rewrite import Rewriter
@@ -79,7 +80,7 @@ class _Legalizer(Rewriter):
         shape = next((each.shape for each in (*operands, *results) if each.shape), ())
         if any(each.shape for each in (*function.body.params, *function.body.yields)):
             shape = ()
-        if shape and not _is_straight(function):
+        if shape and not is_straight(function):
             return self.call_by_lane(function, operands, shape)
         legal = self.function(function, shape)
         fresh = tuple(Value(each.type) for each in legal.body.yields)
@@ -101,9 +102,3 @@ class _Legalizer(Rewriter):
 
         builder.loop(0, width, 1, step, name="lane")
         return [builder.read(memory, 0, width) for memory in outputs]
-
-
-def _is_straight(function: Function) -> bool:
-    return all(
-        isinstance(op, Elementwise) or (isinstance(op, Call) and _is_straight(op.function)) for op in function.body.ops
-    )

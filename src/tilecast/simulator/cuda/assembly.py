@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tilecast.simulator.cuda import arithmetic, matrix, memory, synchronization
-from tilecast.simulator.cuda.ptx import Binding, Instruction, PtxError
+from tilecast.simulator.cuda.ptx import Binding, Instruction
+from tilecast.simulator.syntax import CannotRun
 
 _RULES = {**arithmetic.RULES, **matrix.RULES, **memory.RULES, **synchronization.RULES}
 _CONSTRAINTS = {"h": "__sim::u16", "r": "__sim::u32", "l": "__sim::u64", "n": "__sim::i64", "f": "float", "d": "double"}
@@ -16,7 +17,7 @@ def translate_assembly(template: str, bindings: Sequence[Binding], label_prefix:
     """`label_prefix` must differ between the statements of a function."""
     for binding in bindings:
         if binding.constraint not in _CONSTRAINTS:
-            raise PtxError(f'the asm constraint "{binding.constraint}"')
+            raise CannotRun(f'the asm constraint "{binding.constraint}"')
     template = re.sub(r"//[^\n]*", "", template).replace("%=", "").replace("%%", "%")
     variables = {f"%{index}": f"__r{index}" for index in range(len(bindings))} | {"_": "__sink"}
     in_place: set[str] = set()
@@ -36,7 +37,7 @@ def translate_assembly(template: str, bindings: Sequence[Binding], label_prefix:
             statements.append(f"{guard}{{ {_translate(instruction, label_prefix)} }}")
             in_place |= instruction.in_place
     if rest := template[position:].strip("{}; \n"):
-        raise PtxError(f"the PTX `{rest}`, which lacks its semicolon")
+        raise CannotRun(f"the PTX `{rest}`, which lacks its semicolon")
     return _with_operands(" ".join(statements), variables, bindings, in_place)
 
 
@@ -63,7 +64,7 @@ def _with_operands(code: str, variables: Mapping[str, str], bindings: Sequence[B
     """Copies in and out the operands that `code` uses, so that an empty statement touches nothing."""
     used = set(re.findall(r"\b__(?:r\d+|sink)\b", code))
     if any(variables[operand] in used for operand in in_place):
-        raise PtxError("an asm statement that uses a wgmma's accumulator in another instruction")
+        raise CannotRun("an asm statement that uses a wgmma's accumulator in another instruction")
     first = dict.fromkeys((variable for variable in variables.values() if variable in used), "~0ull")
     results = []
     for index, binding in enumerate(bindings):

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from tilecast.simulator.syntax import split_outside_brackets
+from tilecast.simulator.syntax import CannotRun, split_outside_brackets
 
 WIDTHS = {
     "pred": 1, "u4": 4, "s4": 4, "e2m1": 4, "e4m3": 8, "e5m2": 8, "f16": 16, "bf16": 16, "tf32": 32, "f32": 32,
@@ -30,10 +30,6 @@ _SPECIAL_REGISTERS = {
     "clusterid.x": f"{_PLACE}.block / {_PLACE}.cluster",
     "nclusterid.x": f"{_PLACE}.blocks / {_PLACE}.cluster",
 }
-
-
-class PtxError(Exception):
-    """Its message completes "the simulator cannot run"."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +59,8 @@ class Instruction:
         self.in_place: set[str] = set()
         self._variables, self._bindings = variables, bindings
 
-    def refuse(self, reason: str) -> PtxError:
-        return PtxError(f"the PTX instruction `{self.mnemonic}`: {reason}")
+    def refuse(self, reason: str) -> CannotRun:
+        return CannotRun(f"the PTX instruction `{self.mnemonic}`: {reason}")
 
     def take(self, *choices: str) -> str:
         """The first qualifier that is one of `choices`, or "" if there is none."""

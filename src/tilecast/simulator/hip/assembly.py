@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilecast.simulator.hip.hazards import Issue, check_waits
-from tilecast.simulator.hip.products import CannotRun, Product, from_assembly
+from tilecast.simulator.hip.products import Product, from_assembly
+from tilecast.simulator.syntax import CannotRun
 
 _LINE = re.compile(r"(v_(?:mfma|wmma)_\w+)\s+((?:[^\s,]+\s*,\s*)+[^\s,]+)(.*)")
 _OPERANDS = ("d", "a", "b", "c", "a_scale", "b_scale")

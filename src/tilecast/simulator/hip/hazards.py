@@ -8,10 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilecast.simulator.hip.products import Product
+from tilecast.simulator.syntax import CannotRun
 
 
-class MissingWait(Exception):
+class MissingWait(CannotRun):
     """Its message says between what."""
+
+    HEADING = "missing wait state:"
 
 
 @dataclass(frozen=True)

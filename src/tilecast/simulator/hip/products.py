@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
+from tilecast.simulator.syntax import CannotRun
+
 FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1")
 _FORMAT_NAMES = ("FP8", "BF8", "FP6", "BF6", "FP4")
 _UNITS = {"gfx1100": "gfx11", "gfx1200": "gfx12", "gfx1250": "gfx125"}
@@ -14,10 +16,6 @@ _NAME = re.compile(
     r"(?:_\d+b)?_?(?P<inputs>f64|f32|xf32|f16|bf16|i8|iu8|iu4|f8f6f4|f4|[fb][pf]8_[fb][pf]8)"
     r"(?:_1k)?(?:_tied)?(?:_w32)?(?:_gfx12)?"
 )
-
-
-class CannotRun(Exception):
-    """Its message completes "the simulator cannot run"."""
 
 
 @dataclass(frozen=True)

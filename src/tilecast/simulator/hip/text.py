@@ -3,14 +3,20 @@
 import re
 from dataclasses import replace
 
-from tilecast.errors import DeviceError
 from tilecast.simulator.hip.assembly import Binding, translate_assembly
-from tilecast.simulator.hip.hazards import MissingWait
-from tilecast.simulator.hip.products import CannotRun, float8, from_builtin
-from tilecast.simulator.syntax import closing_bracket, code_only, split_outside_brackets, take_template
+from tilecast.simulator.hip.products import float8, from_builtin
+from tilecast.simulator.syntax import (
+    ASSEMBLY,
+    CannotRun,
+    closing_bracket,
+    code_only,
+    replace_each,
+    split_outside_brackets,
+    take_assembly,
+)
 
 _FOREIGN = re.compile(
-    r"\b(?P<assembly>(?:asm|__asm__)(?:\s+(?:volatile|__volatile__))?\s*\()"
+    rf"{ASSEMBLY}"
     r"|\b__builtin_amdgcn_(?P<matrix>(?:mfma|wmma)_\w+)\s*\("
     r"|\b__builtin_amdgcn_cvt_(?:f32_(?P<widened>fp8|bf8)|pk_(?P<narrowed>fp8|bf8)_f32)\s*\("
     r"|\bextern\s+__shared__\s+(?:__attribute__\S+\s+)?(?P<type>[\w ]+?)\s+(?P<name>\w+)\s*\[\s*\]"
@@ -23,19 +29,8 @@ _WITHOUT_FLOAT8 = ("gfx908", "gfx90a", "gfx1100")
 
 def adapt_hip(family: str, text: str) -> tuple[str, list[str]]:
     """The host's text, and the names of the kernels."""
-    code = code_only(text)
-    pieces, position = [], 0
-    while match := _FOREIGN.search(code, position):
-        try:
-            replacement, end = _replaced(match, text, family)
-        except (CannotRun, MissingWait) as error:
-            number = text.count("\n", 0, match.start()) + 1
-            line = text.split("\n")[number - 1].strip()[:160]
-            heading = "missing wait state:" if isinstance(error, MissingWait) else "the simulator cannot run"
-            raise DeviceError(f"{heading} {error}\n    line {number}: {line}") from None
-        pieces += [text[position : match.start()], replacement, "\n" * text.count("\n", match.start(), end)]
-        position = end
-    return "".join([*pieces, text[position:]]), list(dict.fromkeys(_KERNEL.findall(code)))
+    adapted = replace_each(_FOREIGN, text, lambda match: _replaced(match, text, family))
+    return adapted, list(dict.fromkeys(_KERNEL.findall(code_only(text))))
 
 
 def _replaced(match: re.Match[str], text: str, family: str) -> tuple[str, int]:
@@ -49,8 +44,7 @@ def _replaced(match: re.Match[str], text: str, family: str) -> tuple[str, int]:
         return f"__sim::{function}(__sim::Element::{float8(name, family)}, ", match.end()
     if not (match["assembly"] or match["matrix"]):
         raise CannotRun("shared memory that is not declared as `extern __shared__ T name[]`")
-    if (end := closing_bracket(match.string, match.end())) is None:
-        raise CannotRun("a bracket that never closes")
+    end = closing_bracket(match.string, match.end())
     if match["assembly"]:
         return _assembly(text[match.end() : end - 1], family), end
     return _builtin(match["matrix"], " ".join(match.string[match.end() : end - 1].split()), family), end
@@ -66,12 +60,6 @@ def _builtin(name: str, inside: str, family: str) -> str:
 
 
 def _assembly(inside: str, family: str) -> str:
-    if (parts := take_template(inside)) is None:
-        raise CannotRun("an asm statement whose text is not a plain string literal")
-    template, operands = parts
-    bindings = []
-    for operand in operands:
-        if not (match := _BINDING.fullmatch(operand)):
-            raise CannotRun(f"the asm operand `{operand}`")
-        bindings.append(Binding(match[1], match[2], match[3], " ".join(match[4].split())))
+    template, operands = take_assembly(inside, _BINDING)
+    bindings = [Binding(each[1], each[2], each[3], " ".join(each[4].split())) for each in operands]
     return translate_assembly(template, bindings, family)

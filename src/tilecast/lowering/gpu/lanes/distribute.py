@@ -10,12 +10,12 @@ from tilecast.ir.builder import Builder, splat_of
 from tilecast.ir.ops import Advance, Block, Call, Elementwise, For, If, Inline, Op, While, results_of, walk
 from tilecast.ir.program import Table, root
 from tilecast.ir.tile import Atomic, Load, Pick, Reduce, Store
-from tilecast.ir.values import Value
+from tilecast.ir.values import Value, as_value
 from tilecast.layout import SharedLayout
 from tilecast.lowering.gpu import ops
 from tilecast.lowering.gpu.choices import GridChoice
 from tilecast.lowering.gpu.lanes import memory, products, reductions, rings, shared
-from tilecast.lowering.gpu.lanes.registers import Registers, as_value
+from tilecast.lowering.gpu.lanes.registers import Registers
 from tilecast.lowering.gpu.lanes.shared import SharedTile
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 from tilecast.lowering.gpu.passes import in_shared

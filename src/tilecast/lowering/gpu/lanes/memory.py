@@ -7,11 +7,11 @@ from tilecast.ir.builder import splat_of
 from tilecast.ir.lane import AtomicUpdate
 from tilecast.ir.ops import Extern, For, If, results_of, walk
 from tilecast.ir.tile import Access, Array, Atomic, Load, Store, accessed
-from tilecast.ir.values import Type, Value, constant
+from tilecast.ir.values import Type, Value, as_value, constant
 from tilecast.layout.distributed import Digit, Layout, digits
 from tilecast.lowering.gpu.alignment import unit_axis
 from tilecast.lowering.gpu.lanes.places import Places
-from tilecast.lowering.gpu.lanes.registers import Registers, as_value, from_bits, per_word
+from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, per_word
 from tilecast.lowering.gpu.lanes.shared import exchange
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 from tilecast.lowering.gpu.ops import EachValid, count_of

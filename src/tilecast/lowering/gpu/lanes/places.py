@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from tilecast.ir.tile import Array, Index
-from tilecast.ir.values import Value
+from tilecast.ir.values import Value, as_value
 from tilecast.layout import Layout
 from tilecast.lowering.gpu.alignment import unit_axis
-from tilecast.lowering.gpu.lanes.registers import along, as_value
+from tilecast.lowering.gpu.lanes.registers import along
 from tilecast.lowering.gpu.lanes.thread import Thread
 from tilecast.lowering.gpu.ops import count_of
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilecast import dtypes
-from tilecast.ir.values import Facts, Type, Value, active, constant
+from tilecast.ir.values import Facts, Type, Value, active, as_value, constant
 from tilecast.layout import Digit, Layout
 from tilecast.layout.distributed import digits, extent
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
-from tilecast.lowering.gpu.lanes.registers import Registers, as_value, per_word, renumbered, weighted
+from tilecast.lowering.gpu.lanes.registers import Registers, per_word, renumbered, weighted
 from tilecast.lowering.gpu.lanes.shared import SharedTile, move
 from tilecast.lowering.gpu.lanes.thread import Thread
 from tilecast.lowering.gpu.ops import DotPlan

@@ -5,10 +5,10 @@ from itertools import groupby
 
 from tilecast.ir.rewrite import inline
 from tilecast.ir.tile import Reduce
-from tilecast.ir.values import Value
+from tilecast.ir.values import Value, as_value
 from tilecast.layout import Digit
 from tilecast.layout.distributed import digits
-from tilecast.lowering.gpu.lanes.registers import Registers, as_value, renumbered, weighted
+from tilecast.lowering.gpu.lanes.registers import Registers, renumbered, weighted
 from tilecast.lowering.gpu.lanes.shared import declare_shared, window_bytes
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
-from tilecast.ir.values import Value, active, constant
+from tilecast.ir.values import Value, active, as_value, constant
 from tilecast.layout import Digit, Layout
 from tilecast.lowering.gpu.vectors import WORD_BITS
-
-
-def as_value(number: Value | int) -> Value:
-    return number if isinstance(number, Value) else constant(number, dtypes.int32)
 
 
 def weighted(number: Value, row: Sequence[Digit], weights: Sequence[int]) -> Value:
@@ -49,11 +45,11 @@ def per_word(dtype: DType) -> int:
 
 def to_bits(value: Value) -> Value:
     """A narrow value in the low bits of a word."""
-    return value.bitcast(dtypes.integer(value.dtype.itemsize * 8, signed=False)).cast(dtypes.uint32)
+    return value.bitcast(dtypes.raw(value.dtype)).cast(dtypes.uint32)
 
 
 def from_bits(word: Value, dtype: DType) -> Value:
-    return word.cast(dtypes.integer(dtype.itemsize * 8, signed=False)).bitcast(dtype)
+    return word.cast(dtypes.raw(dtype)).bitcast(dtype)
 
 
 @dataclass(frozen=True)

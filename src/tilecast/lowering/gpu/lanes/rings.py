@@ -5,12 +5,12 @@ from math import prod
 
 from tilecast import dtypes
 from tilecast.ir.ops import walk
-from tilecast.ir.values import Type, Value, constant
+from tilecast.ir.values import Type, Value, as_value, constant
 from tilecast.layout import Digit, Layout, SharedLayout
 from tilecast.layout.distributed import digits, extent
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
 from tilecast.lowering.gpu.lanes.places import Places
-from tilecast.lowering.gpu.lanes.registers import Registers, along, as_value, per_word
+from tilecast.lowering.gpu.lanes.registers import Registers, along, per_word
 from tilecast.lowering.gpu.lanes.shared import SharedTile, declare_shared, move
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 from tilecast.lowering.gpu.ops import Acquire, Boxes, Copy, CopyIn, Fill, Offload, Ring, Roles, Trim

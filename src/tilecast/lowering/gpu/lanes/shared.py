@@ -9,11 +9,11 @@ from tilecast import dtypes
 from tilecast.ir.builder import Builder
 from tilecast.ir.ops import Call, Function
 from tilecast.ir.tile import Index, Pick
-from tilecast.ir.values import Facts, Type, Value, active
+from tilecast.ir.values import Facts, Type, Value, active, as_value
 from tilecast.layout import Digit, Layout, SharedLayout
 from tilecast.layout.distributed import digits, extent
 from tilecast.layout.shared import CHUNK_BYTES
-from tilecast.lowering.gpu.lanes.registers import Registers, as_value, from_bits, per_word, to_bits, weighted
+from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, per_word, to_bits, weighted
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 
 WINDOW_BYTES = 32 << 10

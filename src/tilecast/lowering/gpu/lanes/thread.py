@@ -13,9 +13,9 @@ from tilecast.ir.builder import Yields, splat_of
 from tilecast.ir.ops import Block, Call, Elementwise, Inline, Op, blocks_of, operands_of, results_of, walk
 from tilecast.ir.program import root
 from tilecast.ir.tile import Arrange, Iota
-from tilecast.ir.values import Type, Value, constant
+from tilecast.ir.values import Type, Value, as_value, constant
 from tilecast.layout import Digit, Layout
-from tilecast.lowering.gpu.lanes.registers import Registers, along, as_value, per_word, renumbered, to_bits, weighted
+from tilecast.lowering.gpu.lanes.registers import Registers, along, per_word, renumbered, to_bits, weighted
 from tilecast.lowering.gpu.ops import Await, Convert, Multiply
 from tilecast.lowering.gpu.passes import Pass
 from tilecast.lowering.gpu.programs import thread_number

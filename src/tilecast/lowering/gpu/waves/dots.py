@@ -15,7 +15,6 @@ from tilecast.layout.distributed import digits
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
 from tilecast.lowering.gpu.choices import GridChoice
 from tilecast.lowering.gpu.dots import Select, contiguous_axis, feeds_rows, main_load, untransposed
-from tilecast.lowering.gpu.instructions import plan_dot
 from tilecast.lowering.gpu.lanes.registers import per_word
 from tilecast.lowering.gpu.ops import Multiply, Stage
 from tilecast.lowering.gpu.vectors import access_width, whole_vectors
@@ -28,6 +27,7 @@ KEPT_REGISTERS = 32
 """The most that a lane gives to an A that stays the same throughout a loop."""
 
 LINE_LANES = 3
+"""The thread digits that span a line of memory, at 16 bytes a lane."""
 
 
 def select_wave_instructions(body: Block, target: GpuTarget, choice: GridChoice) -> Block:
@@ -36,22 +36,19 @@ def select_wave_instructions(body: Block, target: GpuTarget, choice: GridChoice)
 
 class _SelectForWaves(Select):
     def __init__(self, body: Block, target: GpuTarget, choice: GridChoice) -> None:
-        super().__init__(target, choice, feeds_rows(body))
+        super().__init__(target, replace(choice, family="plain"), feeds_rows(body))  # for the dots that get no plan
         self.written = written_roots(body)
         dots = [op for op in walk(body) if isinstance(op, Dot) and choice.family != "plain"]
         self.plans = {op: plan for op in dots if (plan := self.plan(op))}
 
     def plan(self, op: Dot) -> WavePlan | None:
         choice, shape = self.choice, (op.a.sizes[0], op.b.sizes[1], op.a.sizes[1])
-        ways = [((op.a.dtype, op.b.dtype), False)]
-        if (pair := scaled_operands(op)) and all(is_blocked(each, 1 - k, self.written) for k, each in enumerate(pair)):
-            ways.insert(0, ((pair[0].elements.dtype, pair[1].elements.dtype), True))
-        for types, scaled in ways:
-            arch, name = self.target.architecture, choice.instruction
-            units = units_for(op, types, shape, arch, name, exchanged=choice.exchanged, scaled=scaled)
-            if plan := plan_waves(op, units, choice.threads, whole_rows=self.whole_rows):
-                return plan
-        return None
+        pair = scaled_operands(op)
+        if pair and not (is_blocked(pair[0], 1, self.written) and is_blocked(pair[1], 0, self.written)):
+            pair = None
+        offers = units_for(op, pair, shape, self.target.architecture, choice.instruction, exchanged=choice.exchanged)
+        plans = (plan_waves(op, units, choice.threads, whole_rows=self.whole_rows) for units in offers)
+        return next(filter(None, plans), None)
 
     def may_chain_two_instructions(self) -> bool:
         """Two different MFMAs on one accumulator need a wait that LLVM leaves out, and that our assembly has."""
@@ -71,17 +68,14 @@ class _SelectForWaves(Select):
         return wanted or files[0]
 
     def multiply(self, op: Dot) -> None:
-        scales: tuple[Value, ...] = ()
         if op not in self.plans:
-            plan = plan_dot(op, (), self.target, self.choice.threads, swapped=False, whole_rows=self.whole_rows)
-            operands = [self.operand(op.a, op.a.dtype, plan, 1), self.operand(op.b, op.b.dtype, plan, 0)]
-        else:
-            plan = replace(self.plans[op], file=self.file(op))
-            pair = scaled_operands(op) if plan.scales else None
-            sources = pair or (Scaled(op.a), Scaled(op.b))
-            operands = [self.source(each, plan, name) for each, name in zip(sources, "ab")]
-            scales = tuple(self.scales(each, 1 - k) for k, each in enumerate(pair or ()))
-        (a, a_flipped), (b, b_flipped) = operands
+            super().multiply(op)
+            return
+        plan = replace(self.plans[op], file=self.file(op))
+        pair = scaled_operands(op) if plan.scales else None
+        left, right = pair or (Scaled(op.a), Scaled(op.b))
+        (a, a_flipped), (b, b_flipped) = self.source(left, plan, "a"), self.source(right, plan, "b")
+        scales = (self.scales(left, 1), self.scales(right, 0)) if pair else ()
         product = Multiply(op.result.fresh(), a, b, self[op.acc], (a_flipped, b_flipped), plan, scales)
         self.bind(op.result, self.builder.emit(product).result)
 

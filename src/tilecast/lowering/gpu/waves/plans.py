@@ -4,7 +4,7 @@ Which row, column or term a lane's register stands for is a convention, as long 
 digits of K are dealt anew to make each read 16 bytes, and those of N to make a result the next dot's A as it lies.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -15,7 +15,9 @@ from tilecast.ir.ops import Elementwise
 from tilecast.ir.tile import Dot
 from tilecast.layout.distributed import Digit, Layout, digits
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
+from tilecast.lowering.gpu.instructions import deal_units
 from tilecast.lowering.gpu.ops import DotPlan
+from tilecast.lowering.gpu.waves.scales import BLOCK, Scaled
 from tilecast.matrix import Instruction
 from tilecast.matrix.amd.instruction import AmdInstruction
 from tilecast.matrix.selection import ranked
@@ -74,17 +76,21 @@ class WavePlan(DotPlan):
 
 
 def units_for(
-    op: Dot, types: tuple[DType, DType], shape: Shape, arch: str, name: str | None, *, exchanged: bool, scaled: bool
-) -> Sequence[Unit]:
-    """What can multiply values of these types, the best first.
+    op: Dot, scaled: tuple[Scaled, Scaled] | None, shape: Shape, arch: str, name: str | None, *, exchanged: bool
+) -> Iterator[Sequence[Unit]]:
+    """What can do a dot, the best first: the units that take its `scaled` operands, if any, and then the others.
 
     A 16-bit accumulator or several blocks must be asked for by name, and the former must be the kernel's own choice.
     """
-    a, b, acc = map(dtypes.real_part, (*types, op.result.dtype))
-    start = op.acc.op
+    acc, start = dtypes.real_part(op.result.dtype), op.acc.op
     narrow = start.operands[0].dtype if isinstance(start, Elementwise) and start.name == "cast" else acc
     sums = (narrow, acc) if name and acc == dtypes.float32 and narrow in (dtypes.float16, dtypes.bfloat16) else (acc,)
-    return _units(a, b, sums, shape, op.precision, arch, name or "", exchanged, scaled)
+    ways = [(op.a, op.b, False)]
+    if scaled:
+        ways.insert(0, (scaled[0].elements, scaled[1].elements, True))
+    for a, b, has_scales in ways:
+        types = dtypes.real_part(a.dtype), dtypes.real_part(b.dtype)
+        yield _units(*types, sums, shape, op.precision, arch, name or "", exchanged, has_scales)
 
 
 @cache
@@ -103,7 +109,7 @@ def _units(
         a, b, shape = b, a, (shape[1], shape[0], shape[2])
     found: list[Instruction] = []
     for acc in reversed(sums):
-        found += ranked(arch, a, b, acc, shape, precision=precision, scale_block=32 if scaled else None)
+        found += ranked(arch, a, b, acc, shape, precision=precision, scale_block=BLOCK if scaled else None)
     usual = [each for each in found if each.blocks == 1 and each.acc == sums[-1]]
     named = [each for each in (*usual, *found) if name and each.mnemonic.startswith(name)]
     return [Unit(each, exchanged) for each in dict.fromkeys(named or usual) if isinstance(each, AmdInstruction)]
@@ -128,12 +134,7 @@ def plan_waves(op: Dot, units: Sequence[Unit], threads: int, *, whole_rows: bool
 
 def _waves(unit: Unit, shape: Shape, threads: int, whole_rows: bool) -> tuple[Digit, ...]:
     spare = [[each for each in _beyond(axis, shape[axis], unit.shape[axis]) if each.size == 2] for axis in (M, N)]
-    waves: list[Digit] = []
-    for _ in range((threads // unit.instruction.lanes).bit_length() - 1):
-        rows, columns = (each[-1].stride if each else 0 for each in spare)
-        axis = M if rows and (whole_rows or rows >= columns) else N
-        waves.insert(0, spare[axis].pop() if spare[axis] else Digit(None))
-    return tuple(waves)
+    return tuple(deal_units(spare, threads // unit.instruction.lanes, rows_first=whole_rows))
 
 
 def _beyond(axis: int, size: int, step: int) -> tuple[Digit, ...]:

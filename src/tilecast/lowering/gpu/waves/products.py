@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from tilecast import dtypes
 from tilecast.ir.ops import Block, walk
-from tilecast.ir.values import Value, constant
+from tilecast.ir.values import Value, as_value, constant
 from tilecast.layout import Layout
 from tilecast.lowering.gpu.lanes.products import Operand, read_fragment
-from tilecast.lowering.gpu.lanes.registers import Registers, as_value, from_bits, to_bits
+from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, to_bits
 from tilecast.lowering.gpu.lanes.shared import SharedTile
 from tilecast.lowering.gpu.lanes.thread import Thread
 from tilecast.lowering.gpu.ops import Multiply

@@ -53,14 +53,8 @@ class _WaveSearch(Search):
             return None
         side = op.a.shape[1]
         shape = (LEAST_SIDE, LEAST_SIDE, side if isinstance(side, int) else self.pinned.get(side, self.extents[side]))
-        ways = [((op.a.dtype, op.b.dtype), False)]
-        if pair := scaled_operands(op):
-            ways.insert(0, ((pair[0].elements.dtype, pair[1].elements.dtype), True))
-        for types, scaled in ways:
-            arch = self.target.architecture
-            if units := units_for(op, types, shape, arch, name, exchanged=self.exchanged, scaled=scaled):
-                return units[0]
-        return None
+        offers = units_for(op, scaled_operands(op), shape, self.target.architecture, name, exchanged=self.exchanged)
+        return next((units[0] for units in offers if units), None)
 
     def granules(self, swapped: bool) -> dict[Dimension, int]:
         found: dict[Dimension, int] = {}

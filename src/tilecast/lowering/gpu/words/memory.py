@@ -49,10 +49,6 @@ def component(vector: Value, number: int) -> Value:
     return active().intrinsic("component", Type(dtype), vector, parameters=(number,))
 
 
-def _unsigned(dtype: DType) -> DType:
-    return dtypes.integer(dtype.itemsize * 8, signed=False)
-
-
 def _width(array: Value) -> int:
     return array.op.width if isinstance(array.op, Bind) else 1
 
@@ -104,7 +100,7 @@ class _Memory(Pass):
         if dtype.itemsize > WORD:
             return [builder.intrinsic("vector", Type(dtype), *pair) for pair in zip(words[::2], words[1::2])]
         assert count == 1, "narrow elements move together only as words"
-        bits = convert(words[0] >> _shift(address), _unsigned(dtype))
+        bits = convert(words[0] >> _shift(address), dtypes.raw(dtype))
         return [bits.not_equal(0) if dtype == dtypes.bool_ else bits.bitcast(dtype)]
 
     def read_words(self, op: Read, address: Address, count: int) -> list[Value]:
@@ -130,7 +126,7 @@ class _Memory(Pass):
         index = address.split(width * WORD)[0]
         if dtype.itemsize < WORD:
             (value,) = values
-            bits = convert(value if dtype == dtypes.bool_ else value.bitcast(_unsigned(dtype)), uint32)
+            bits = convert(value if dtype == dtypes.bool_ else value.bitcast(dtypes.raw(dtype)), uint32)
             field = constant((1 << 8 * dtype.itemsize) - 1, uint32)
             builder.effect("write_field", array, index, _shift(address), field, bits)
             return

@@ -31,7 +31,7 @@ def widen_scalars(body: Block) -> Block:
 def _held(dtype: DType) -> DType:
     """The integer that a narrow float or a 4-bit value is stored as. Any other dtype is itself."""
     stored = dtypes.is_narrow_float(dtype) or dtype in dtypes.FOUR_BIT
-    return dtypes.integer(dtype.itemsize * 8, signed=False) if stored else dtype
+    return dtypes.raw(dtype) if stored else dtype
 
 
 def _wide(dtype: DType) -> DType:
