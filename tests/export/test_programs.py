@@ -1,6 +1,8 @@
 """Programs with no Python in them, built with each kind of tool."""
 
 import json
+import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -30,6 +32,22 @@ def require_header(name, *flags):
         pytest.skip(f"there is no {name}")
 
 
+def build_with_cmake(folder, language, **launchers):
+    """Builds program.c in a project that knows only C, with the export in `with space`."""
+    (folder / "CMakeLists.txt").write_text(
+        f"""cmake_minimum_required(VERSION 3.21)
+        project(program C)
+        set(TILECAST_LANGUAGES {language})
+        add_subdirectory("with space")
+        add_executable(program "{HERE / "program.c"}")
+        target_compile_options(program PRIVATE "SHELL:{" ".join(naming(**launchers))}")
+        target_link_libraries(program {" ".join(launchers.values())})
+        """
+    )
+    run("cmake", "-B", "build", f"-DCMAKE_C_FLAGS={' '.join(STRICT)}", cwd=folder)
+    run("cmake", "--build", "build", cwd=folder)
+
+
 def test_the_guide(tmp_path):
     find_compiler("cc")
     assert run("sh", "-ec", follow_guide(tmp_path, "c"), cwd=tmp_path) == "15\n"
@@ -52,29 +70,40 @@ def test_several_kernels_and_dtypes_link_through_cmake(tmp_path):
     folder = tmp_path / "with space"
     stem, *_ = matmul.export(folder, SQUARE, SQUARE, targets=["c", "hip:gfx942"]).launchers
     (other,) = matmul.export(folder, *[tc.spec((2, 64), tc.int32), tc.spec((64, 64), tc.int32)]).launchers
-    (tmp_path / "CMakeLists.txt").write_text(
-        f"""cmake_minimum_required(VERSION 3.21)
-        project(program C)
-        set(TILECAST_LANGUAGES c)
-        add_subdirectory("with space")
-        add_executable(program "{HERE / "program.c"}")
-        target_compile_options(program PRIVATE "SHELL:{" ".join(naming(LAUNCHER=stem, OTHER=other))}")
-        target_link_libraries(program {stem} {other})
-        """
-    )
-    run("cmake", "-B", "build", f"-DCMAKE_C_FLAGS={' '.join(STRICT)}", cwd=tmp_path)
-    run("cmake", "--build", "build", cwd=tmp_path)
+    build_with_cmake(tmp_path, "c", LAUNCHER=stem, OTHER=other)
     assert run(tmp_path / "build" / "program") == ALL_RIGHT
 
 
 @pytest.mark.long
 @pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("nvcc")), reason="there is no CMake or no nvcc")
-def test_cuda_builds_through_cmake(tmp_path):
-    square = tc.spec((2048, 2048), tc.bfloat16)
-    stems = matmul.export(tmp_path, square, square, targets=["cuda:sm_90a", "cuda:sm_80"]).launchers
-    run("cmake", "-B", "build", cwd=tmp_path)
-    run("cmake", "--build", "build", cwd=tmp_path)
-    assert all((tmp_path / "build" / f"lib{stem}.a").exists() for stem in stems)
+def test_cuda_links_into_a_c_program_through_cmake(tmp_path):
+    square, folder = tc.spec((2048, 2048), tc.bfloat16), tmp_path / "with space"
+    (stem,) = matmul.export(folder, SQUARE, SQUARE, targets="cuda:sm_80").launchers
+    (other,) = matmul.export(folder, square, square, targets="cuda:sm_90a").launchers
+    build_with_cmake(tmp_path, "cuda", LAUNCHER=stem, OTHER=other)
+    assert "cudaLaunchKernel" in run("nm", tmp_path / "build" / "program")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("hipcc")), reason="there is no CMake or no hipcc")
+def test_hip_links_into_a_c_program_through_cmake(tmp_path, monkeypatch):
+    """CMake calls clang itself, so it is told where hipcc finds ROCm."""
+    (stem,) = matmul.export(tmp_path / "with space", SQUARE, SQUARE, targets="hip:gfx90a").launchers
+    monkeypatch.setenv("HIPCC_VERBOSE", "1")
+    clang, *flags = shlex.split(run("hipcc", "--offload-arch=gfx90a", "-E", "-xhip", os.devnull).splitlines()[0])[1:]
+    monkeypatch.setenv("HIPCXX", clang)
+    monkeypatch.setenv("HIPFLAGS", " ".join(flag for flag in flags if flag.startswith(("--rocm-", "--hip-"))))
+    build_with_cmake(tmp_path, "hip", LAUNCHER=stem)
+    assert "hipLaunchKernel" in run("nm", tmp_path / "build" / "program")
+
+
+@pytest.mark.sample
+@pytest.mark.skipif(not shutil.which("hipcc"), reason="there is no hipcc")
+def test_hipcc_builds_the_source_for_the_host_too(tmp_path):
+    (stem,) = matmul.export(tmp_path, SQUARE, SQUARE, targets="hip:gfx90a").launchers
+    entry = entry_of(tmp_path, stem)
+    run("hipcc", *entry["flags"], "-c", entry["variants"][0]["source"], "-o", "kernel.o", cwd=tmp_path)
+    assert "__hipRegisterFunction" in run("nm", "kernel.o", cwd=tmp_path)
 
 
 @pytest.mark.sample

@@ -6,13 +6,22 @@ from collections.abc import Mapping
 from tilecast.export.bundle import support_text
 from tilecast.export.manifest import Entry
 
-# language: what CMake must find first, and what the library links
+# HIP's own package is not used, because some of its versions fail in a project without C++.
+_FIND_HIP = [
+    "enable_language(HIP)",
+    'find_path(TILECAST_HIP_HEADERS hip/hip_runtime_api.h HINTS "${CMAKE_HIP_COMPILER_ROCM_ROOT}/include" REQUIRED)',
+    'find_library(TILECAST_HIP_RUNTIME amdhip64 HINTS "${CMAKE_HIP_COMPILER_ROCM_ROOT}/lib" REQUIRED)',
+]
+# language: what CMake must find first, and what the library links. A program in C does not link C++'s run-time library.
 _NEEDS = {
     "c": (["find_package(Threads REQUIRED)"], ["Threads::Threads"]),
-    "cuda": (["enable_language(CUDA)", "find_package(CUDAToolkit REQUIRED)"], ["CUDA::cudart_static"]),
-    "hip": (["enable_language(HIP)", "find_package(hip REQUIRED)"], ["hip::host"]),
+    "cuda": (
+        ["enable_language(CUDA)", "find_package(CUDAToolkit REQUIRED)"],
+        ["CUDA::cudart_static", "${CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES}"],
+    ),
+    "hip": (_FIND_HIP, ['"${TILECAST_HIP_RUNTIME}"']),
     "opencl": (["find_package(OpenCL REQUIRED)"], ["OpenCL::OpenCL"]),
-    "metal": (["enable_language(OBJCXX)"], ['"-framework Metal"', '"-framework Foundation"']),
+    "metal": (["enable_language(OBJCXX)"], ['"-framework Metal"', '"-framework Foundation"', "c++"]),
 }
 _CONTEXTS = {"c": "NULL", "cuda": "stream", "hip": "stream", "opencl": "queue", "metal": "commands"}
 
@@ -46,7 +55,10 @@ def _library(stem: str, entry: Entry) -> str:
         lines.append(f'set_source_files_properties({sources} PROPERTIES COMPILE_OPTIONS "{";".join(flags)}")')
     if language in ("cuda", "hip"):
         lines.append(f"set_target_properties({stem} PROPERTIES {language.upper()}_ARCHITECTURES OFF)")
+    if language == "hip":
+        lines.append(f'target_include_directories({stem} SYSTEM PUBLIC "${{TILECAST_HIP_HEADERS}}")')
     if language == "metal":
+        lines.append(f"set_target_properties({stem} PROPERTIES OBJCXX_STANDARD 17)")
         lines.append(f"target_compile_options({stem} PRIVATE -fobjc-arc)")
     body = "".join(f"  {line}\n" for line in lines)
     return f'\nif(NOT DEFINED TILECAST_LANGUAGES OR "{language}" IN_LIST TILECAST_LANGUAGES)\n{body}endif()\n'
@@ -74,6 +86,7 @@ def _c_usage(stem: str, entry: Entry) -> str:
     lines.append(f"if ({stem}(&call, {context}) != TILECAST_OK) puts(call.error);")
     sources = ", ".join(f"`{variant['source']}`" for variant in entry["variants"])
     build = f"Without CMake, compile `{entry['launcher']}`"
+    build += " with `-std=c++17 -fobjc-arc`" * (entry["language"] == "metal")
     build += f", and {sources} with `{' '.join(entry['flags'])}`." if entry["flags"] else ", which embeds the source."
     return "```c\n" + "\n".join(lines) + f"\n```\n\n{build}\n"
 

@@ -22,7 +22,7 @@ _BUILT_IN = {
 
 _PREAMBLE = (
     "#if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)",
-    "#include <hip/hip_runtime.h>  // for the stubs by which the host launches the kernels",
+    "#include <hip/hip_runtime_api.h>  // for the stubs by which the host launches the kernels",
     "#endif",
 )
 
