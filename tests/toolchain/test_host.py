@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tilecast.errors import DeviceError
-from tilecast.toolchain.host import compile_library, source_of
+from tilecast.toolchain.host import compile_library, load_library, source_of
 
 ANSWER = "#include <stdint.h>\nint32_t answer(void) { return VALUE; }\n"
 
@@ -32,8 +32,7 @@ def test_cpp():
 def test_libraries_by_path_and_by_name():
     first = compile_library(ANSWER, ["-DVALUE=27"], name="first")
     source = "int answer(void); double cbrt(double); int root(void) { return cbrt(answer()) + 0.5; }"
-    second = compile_library(source, ["-O2"], name="second", libraries=[str(first), "m"])
-    assert ctypes.CDLL(str(second)).root() == 3
+    assert load_library(source, ["-O2"], name="second", libraries=[str(first), "m"]).root() == 3
     with pytest.raises(DeviceError, match="'no_such_thing' cannot be found"):
         compile_library(source, [], name="second", libraries=["no_such_thing"])
 

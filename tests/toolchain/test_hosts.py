@@ -1,5 +1,7 @@
 """The native parts build and link for macOS and Windows, on both kinds of processor."""
 
+import struct
+from collections import defaultdict
 from importlib import resources
 
 import numpy as np
@@ -19,11 +21,11 @@ MAC, INTEL_MAC = Host("darwin", "aarch64"), Host("darwin", "x86_64")
 WINDOWS, ARM_WINDOWS = Host("win32", "x86_64"), Host("win32", "aarch64")
 TARGETS = {"aarch64": ["c:aarch64"], "x86_64": ["c:x86-64-v3", "c"]}
 MAGIC = {"darwin": b"\xcf\xfa\xed\xfe", "win32": b"MZ"}
+LOAD_DYLIB, CODE_SIGNATURE, BUILD_VERSION, RPATH = 0xC, 0x1D, 0x32, 0x8000001C
 
 # All that the native parts may ask of Windows, beside kernel32.def.
 SYSTEM = {
-    "msvcrt": "malloc free memcpy memmove memset printf fflush",
-    "ucrtbase": "sqrt sqrtf",
+    "ucrtbase": "malloc free memcpy memmove memset fflush sqrt sqrtf __acrt_iob_func __stdio_common_vfprintf",
     "ntdll": "__chkstk",
 }
 
@@ -56,6 +58,22 @@ def built(text, flags, other, *symbols, language="c"):
     image = compile_library(text, flags, name="library", language=language, host=other).read_bytes()
     assert image.startswith(MAGIC[other.system])
     assert all(symbol.encode() + b"\0" in image for symbol in symbols)
+    if other.system == "darwin":
+        # What dyld asks of a library.
+        commands = load_commands(image)
+        assert any(b"libSystem" in each for each in commands[LOAD_DYLIB])
+        assert commands[CODE_SIGNATURE] or other.machine == "x86_64"
+        assert struct.unpack_from("<4xI", commands[BUILD_VERSION][0]) == (11 << 16,)
+
+
+def load_commands(image):
+    """The contents of a Mach-O file's commands, by their kind."""
+    commands, place = defaultdict(list), 32
+    for _ in range(*struct.unpack_from("<16xI", image)):
+        kind, size = struct.unpack_from("<II", image, place)
+        commands[kind].append(image[place + 8 : place + size])
+        place += size
+    return commands
 
 
 def test_the_workers_and_kernels_link(other):
@@ -75,4 +93,7 @@ def test_the_simulator_links_for_macos(monkeypatch):
     vendor = find_vendor("cuda", "sm_80")
     runtime = build.build_runtime(vendor)
     library, _ = build.build_kernels(vendor, chatty.source("sm_80", tc.spec(100, np.float16)), "chatty", runtime)
-    assert library.read_bytes().startswith(MAGIC["darwin"]) and b"__sim_run_chatty" in library.read_bytes()
+    assert b"__sim_run_chatty" in library.read_bytes()
+    commands = load_commands(library.read_bytes())
+    assert any(b"@rpath/simulator_cuda.dylib\0" in each for each in commands[LOAD_DYLIB])
+    assert [each[4:].rstrip(b"\0") for each in commands[RPATH]] == [bytes(runtime.parent)]

@@ -48,7 +48,8 @@ _INCLUDE = re.compile(r'^#include "([^"]+)"\n|^#pragma once\n', re.MULTILINE)
 
 
 def build_runtime(vendor: Vendor) -> Path:
-    return compile_library(_whole_text(vendor.runtime), [*_COMMON_FLAGS, "-O2"], name="simulator", language="c++")
+    name = f"simulator_{Path(vendor.runtime).parent}"  # macOS takes two libraries of one name for the same
+    return compile_library(_whole_text(vendor.runtime), [*_COMMON_FLAGS, "-O2"], name=name, language="c++")
 
 
 def build_kernels(vendor: Vendor, text: str, name: str, runtime: Path) -> tuple[Path, int]:

@@ -89,7 +89,9 @@ def load_library(source: str, flags: Sequence[str], *, name: str, libraries: Seq
     """The library that `compile_library` builds from C. It is unloaded once nothing refers to it."""
     file_name = THIS_HOST.library_name(file_stem(name))
     key, build = _recipe(source, flags, name, "c", libraries, THIS_HOST)
-    return read_cached(name, key, build, lambda entry: load_privately(entry / file_name))
+    # Only Linux is sure to record where a library lies. Other loaders take one of that name that they already have.
+    needed = [] if sys.platform == "linux" else list(filter(os.path.isfile, map(_find_library, libraries)))
+    return read_cached(name, key, build, lambda entry: load_privately(entry / file_name, *needed))
 
 
 def _recipe(
@@ -129,11 +131,13 @@ def _commands(
     options = ["-fno-stack-protector", *["-fPIC"] * (host.system != "win32"), *flags]
     compiling = [*options, "-c", source_name, "-o", f"{stem}.o"]
     linking = [f"{stem}.o", "-shared", "-o", host.library_name(stem), *libraries]
-    linking += ["-undefined", "dynamic_lookup"] if host.system == "darwin" else []
-    folders = [Path(library).parent for library in libraries if os.path.isabs(library) and host.system == "linux"]
+    if host.system == "darwin":
+        linking += ["-undefined", "dynamic_lookup", "-install_name", f"@rpath/{host.library_name(stem)}"]
+    # macOS refuses a library that lists a folder twice.
+    folders = dict.fromkeys(Path(each).parent for each in libraries if os.path.isabs(each) and host.system != "win32")
+    search = [word for folder in folders for word in ("-Xlinker", "-rpath", "-Xlinker", str(folder))]
     if not compiler.embedded:
         # Linking apart keeps compile flags such as -fsanitize from pulling in a run-time library.
-        search = [word for folder in folders for word in ("-Xlinker", f"-rpath={folder}")]
         return [[*compiler.command, *compiling], [*compiler.command, *linking, *search]]
     # `zig cc` takes twice as long as the two tools within it, adds sanitizers, and fills a cache of its own.
     zig = compiler.command[0]
@@ -141,18 +145,18 @@ def _commands(
     match host.system:
         case "darwin":
             target = ["-target", f"{host.machine}-apple-macos11"]
-            steps = [["cc", "-target", f"{host.machine}-macos", "-nostdlib", *linking]]
+            steps = [["cc", "-target", f"{host.machine}-macos.11.0", "-nostdlib", *linking, *search]]
         case "win32":
             target, steps = ["-target", f"{host.machine}-w64-windows-gnu"], _windows_linking(host, stem, libraries)
+            headers += ["-include", str(Path(__file__).with_name("windows.h"))] * source_name.endswith(".c")
         case _:
             target, steps = [], [["ld.lld", *linking, *(f"-rpath={folder}" for folder in folders)]]
     return [[zig, *step] for step in (["clang", *target, *headers, *compiling], *steps)]
 
 
 def _windows_linking(host: Host, stem: str, libraries: Sequence[str]) -> list[list[str]]:
-    """lld links against the system's own files, so no SDK is needed. Only msvcrt has printf, and only ucrtbase fma."""
-    folder = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32")
-    system = [str(folder / f"{name}.dll") for name in ("msvcrt", "ucrtbase", "ntdll")]
+    """lld links against the system's own files, so no SDK is needed."""
+    system = [_system_library("ucrtbase"), _system_library("ntdll")]
     options = ["-lldmingw", "-dll", "-noentry", "-auto-import:no", "-runtime-pseudo-reloc:no"]
     stack_probe = ["-alternatename:___chkstk_ms=__chkstk", "-include:__chkstk"]
     machine, imports = "arm64" if host.machine == "aarch64" else "i386:x86-64", Path(__file__).with_name("kernel32.def")
@@ -161,6 +165,10 @@ def _windows_linking(host: Host, stem: str, libraries: Sequence[str]) -> list[li
         ["dlltool", "-m", machine, "-d", str(imports), "-l", "kernel32.lib"],
         ["lld-link", *options, *stack_probe, *files, f"-out:{host.library_name(stem)}"],
     ]
+
+
+def _system_library(name: str) -> str:
+    return str(Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", f"{name}.dll"))
 
 
 def run_tool(command: Sequence[str], folder: Path) -> str | None:
@@ -206,7 +214,11 @@ def _find_library(library: str) -> str:
         return os.path.abspath(library)
     if not os.path.dirname(library):
         if sys.platform == "darwin":
-            return f"-l{library}"
+            # The system's own libraries have no files.
+            path = ctypes.util.find_library(library)
+            return path if path and os.path.isfile(path) else f"-l{library}"
+        if sys.platform == "win32" and library in ("c", "m"):
+            return _system_library("ucrtbase")
         if path := (ctypes.util.find_library if sys.platform == "win32" else _installed_library)(library):
             return path
     raise DeviceError(f"the library {library!r} cannot be found", "Give the path of its file.")

@@ -15,9 +15,11 @@ from tilecast.errors import DeviceError
 _unload = getattr(_ctypes, "FreeLibrary" if sys.platform == "win32" else "dlclose")
 
 
-def load_privately(path: Path) -> ctypes.CDLL:
-    """A library that stays loaded while the result is alive, whatever becomes of its file."""
+def load_privately(path: Path, *needed: str) -> ctypes.CDLL:
+    """A library that stays loaded while the result is alive, whatever becomes of its file. `needed` ones stay for good."""
     try:
+        for each in needed:
+            ctypes.CDLL(each)
         library = _load_copy(path) or ctypes.CDLL(str(path))
     except OSError as error:
         hint = "If tc.extern calls that symbol, give it the `library` or the `source` that defines it."
