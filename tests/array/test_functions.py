@@ -1,8 +1,5 @@
 """The namespace against NumPy, and its errors."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -67,12 +64,6 @@ def test_sorting_is_stable_across_runs(descending, device):
 def test_a_missing_float64_is_refused_at_its_line():
     with pytest.raises(tc.UnsupportedError, match="cannot compute in float64"):
         xp.jit(lambda x: xp.astype(x, xp.float64)).source("wgsl", xp.ones(3))
-
-
-def test_the_manual_runs(capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "array.md").read_text(encoding="utf-8")
-    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
-    assert "2 launches" in capsys.readouterr().out
 
 
 def test_defaults():

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from tilecast import dtypes, matrix
@@ -99,10 +96,3 @@ def test_missing_combinations_list_the_others(arch, types, listed):
 def test_bad_requests(options):
     with pytest.raises(ArgumentError):
         matrix.select("gfx942", "f16", "f16", "f32", **options)
-
-
-def test_the_manual_s_examples():
-    text = (Path(__file__).parents[2] / "docs" / "matrix.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})

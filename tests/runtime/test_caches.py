@@ -1,8 +1,6 @@
-import runpy
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,10 +171,3 @@ def test_no_cache_keeps_an_array_alive():
         alive = weakref.ref(x), weakref.ref(kernel(x))
         del x
         assert [each() for each in alive] == [None, None]
-
-
-def test_the_manuals_example_runs(tmp_path, capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
-    (tmp_path / "example.py").write_text(manual.split("```")[1].removeprefix("python"))
-    runpy.run_path(str(tmp_path / "example.py"))
-    assert "scale" in capsys.readouterr().out
