@@ -45,3 +45,5 @@ jobs:
       - run: python -m pip install . pytest hypothesis
       - run: python examples/demo.py
       - run: python -m pytest -q tests/semantic/test_contract.py --device cpu
+      - run: python -m pytest -q -m sample tests/render/test_spaces.py -k apples_compiler
+        if: runner.os == 'macOS'

@@ -14,7 +14,7 @@ VECTORS(int) VECTORS(uint) VECTORS(long) VECTORS(ulong) VECTORS(float)
 typedef short bfloat;
 
 template <class To, class From> To as_type(From value) {
-  static_assert(sizeof(To) == sizeof(From));
+  static_assert(sizeof(To) == sizeof(From), "as_type keeps the size");
   return To();
 }
 

@@ -60,6 +60,7 @@ def metal_complaints(text):
     bare = [each for each in pointers if not re.search(r"\b(device|constant|thread|threadgroup|return)\b", each)]
     header = Path(__file__).with_name("metal_spaces.h").read_text()
     flags = ["-x", "clcpp", "-cl-no-stdinc", "-Wno-unknown-attributes", "-Werror=incompatible-pointer-types"]
+    flags += ["-Werror=pre-c++17-compat-pedantic"]  # Metal is C++14
     compiler = host_compiler()
     clang = [compiler.command[0], "clang"] if compiler.embedded else system_clang()
     return complaints(header + code, clang, *flags) + "".join(f"no address space in `{each}`" for each in bare)
@@ -84,6 +85,25 @@ def test_the_check_finds_a_wrong_address_space(right, wrong):
     text = sundries.source("metal", *SUNDRIES[1])
     assert right in text
     assert re.search("address space|incompatible|cannot initialize", metal_complaints(text.replace(right, wrong)))
+
+
+def test_the_check_finds_what_is_newer_than_metals_cpp():
+    assert "C++17" in metal_complaints("void chosen() { if constexpr (true) {} }")
+
+
+@pytest.mark.sample
+@pytest.mark.skipif(not shutil.which("xcrun"), reason="there is no Xcode")
+@pytest.mark.parametrize("packed", [False, True])
+def test_apples_compiler_takes_it(packed):
+    def complaints(text):
+        command = ["xcrun", "-sdk", "macosx", "metal", "-std=metal3.1", "-fno-fast-math", "-x", "metal", "-c", "-"]
+        done = subprocess.run([*command, "-o", "-"], input=text.encode(), capture_output=True, timeout=120)
+        return done.stderr.decode() if done.returncode else ""
+
+    if complaints("#include <metal_stdlib>\n"):
+        pytest.skip("Xcode lacks the Metal toolchain")
+    for kernel, arguments in KERNELS:
+        assert not complaints(kernel.with_schedule(argument_buffer=packed).source("metal", *arguments))
 
 
 def opencl_complaints(text):

@@ -117,7 +117,8 @@ def cuda_interface(x: Array) -> dict[str, object]:
 def dlpack_device(device: Device) -> tuple[int, int]:
     if not isinstance(device, Accelerator):
         return _DLPACK_HOST, 0
-    return _DLPACK_TYPES[device.name.partition(":")[0]], _gpu_of(device) or 0
+    kind, index, *_ = f"{device.name}:".split(":")
+    return _DLPACK_TYPES[kind], int(index) if index.isdecimal() else 0
 
 
 def to_dlpack(x: Array, max_version: Any, wanted: Any, copy: bool | None) -> object:
@@ -125,14 +126,18 @@ def to_dlpack(x: Array, max_version: Any, wanted: Any, copy: bool | None) -> obj
     own = dlpack_device(x._device)
     place = own if wanted is None else (int(wanted[0]), int(wanted[1]))
     if place == own and is_shareable(x._device):
+        operand = describe(x)
+        unprotected = operand.read_only is not None and not dlpack.has_flags(max_version)
+        if unprotected and copy is False:
+            raise BufferError(f"the array is {operand.read_only}, which DLPack cannot say before version 1.0")
         # PyTorch cannot take negative strides.
-        backwards = copy is None and any(stride < 0 for stride in x._layout.strides)
-        operand = lend(+x if copy or backwards else x)
+        copied = bool(copy) or unprotected or (copy is None and any(stride < 0 for stride in x._layout.strides))
+        operand = lend(+x if copied else x)
     elif place == (_DLPACK_HOST, 0) and copy is not False:
-        operand = NUMPY.describe(download(x))
+        operand, copied = NUMPY.describe(download(x)), True
     else:
         raise BufferError(f"an array on {x.device} can only be copied to the host: use numpy.asarray")
-    return dlpack.export(operand, versioned=max_version is not None and max_version[0] >= 1)
+    return dlpack.export(operand, max_version, copied=copied)
 
 
 def adopt(operand: Operand, *, shared: bool, device: Device | None = None) -> Array:

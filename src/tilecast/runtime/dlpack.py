@@ -12,9 +12,10 @@ from tilecast.errors import ArgumentError
 from tilecast.runtime.operand import Operand, row_major
 
 CUDA = 2
-_HOST_TYPES = (1, 3)  # pageable and pinned
+_HOST_TYPES = (1, 3, 11)  # pageable, and pinned by CUDA or by ROCm
 _CUDA_TYPES = (CUDA, 13)  # device and managed
-_READ_ONLY_OR_COPIED = 0b11
+_READ_ONLY, _COPIED = 1, 2
+_VERSION = (1, 1)  # the first with codes for fp8
 _LEGACY_DEFAULT_STREAM = 1
 
 _CODES: dict[DType, int] = {
@@ -70,9 +71,12 @@ def request(producer: Any) -> object:
     on_gpu = producer.__dlpack_device__()[0] in _CUDA_TYPES
     options = {"stream": _LEGACY_DEFAULT_STREAM} if on_gpu else {}
     try:
-        return producer.__dlpack__(max_version=(1, 1), **options)
-    except TypeError:  # a producer older than DLPack 1.0
-        return producer.__dlpack__(**options)
+        try:
+            return producer.__dlpack__(max_version=_VERSION, **options)
+        except TypeError:  # a producer older than DLPack 1.0
+            return producer.__dlpack__(**options)
+    except BufferError as error:
+        raise ArgumentError(f"it cannot be shared through DLPack: {error}", "Pass a copy, or a NumPy array.") from None
 
 
 def read(capsule: object) -> Operand:
@@ -105,25 +109,32 @@ def read(capsule: object) -> Operand:
         tensor.data + tensor.byte_offset,
         owner=capsule,
         gpu=tensor.device_index if tensor.device_type in _CUDA_TYPES else None,
-        read_only="read-only" if flags & _READ_ONLY_OR_COPIED else None,
+        read_only="read-only" if flags & (_READ_ONLY | _COPIED) else None,
     )
 
 
-def export(operand: Operand, *, versioned: bool = False) -> object:
+def has_flags(max_version: Any) -> bool:
+    """Whether a consumer gets a versioned capsule, the only kind that can say that it is read-only."""
+    return max_version is not None and max_version[0] >= 1 and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
+def export(operand: Operand, max_version: Any = None, *, copied: bool = False) -> object:
     """A capsule of the operand. NumPy makes it and is then corrected, so that the deleter is native code."""
     if operand.dtype not in _CODES:
         raise BufferError(f"DLPack has no {operand.dtype.name} that takes a whole byte")
     size = operand.dtype.itemsize
     stand_in = dtypes.complex128 if size == 16 else np.dtype(f"u{size}")
     window = array_at(operand.address, stand_in, operand.shape, operand.byte_strides, operand.owner)
-    if versioned and np.lib.NumpyVersion(np.__version__) >= "2.1.0":
-        window.flags.writeable = operand.read_only is None
-        capsule = window.__dlpack__(max_version=(1, 0))
-        tensor = _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned")).tensor
+    if has_flags(max_version):
+        capsule = window.__dlpack__(max_version=_VERSION)
+        versioned = _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+        versioned.major, versioned.minor = _VERSION
+        versioned.flags = _READ_ONLY * (operand.read_only is not None) | _COPIED * copied
+        tensor = versioned.tensor
     else:
         capsule = window.__dlpack__()
         tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
-    tensor.code, tensor.data, tensor.byte_offset = _CODES[operand.dtype], operand.address, 0
+    tensor.code, tensor.data, tensor.byte_offset = _CODES[operand.dtype], 0 if operand.is_empty else operand.address, 0
     if operand.gpu is not None:
         tensor.device_type, tensor.device_index = CUDA, operand.gpu
     return capsule

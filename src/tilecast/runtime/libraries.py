@@ -162,7 +162,8 @@ class Torch(Library):
 
     def describe(self, array: Any) -> Operand:
         if array.device.type not in ("cpu", "cuda") or (array.is_cuda and self.torch.version.hip):
-            raise ArgumentError(f"it is on {array.device}, which is neither the host nor CUDA", "Pass `tensor.cpu()`.")
+            place = "a ROCm GPU" if array.is_cuda else array.device
+            raise ArgumentError(f"it is on {place}, which is neither the host nor CUDA", "Pass `tensor.cpu()`.")
         if array.layout != self.torch.strided or array.is_nested:
             raise ArgumentError("it is not a strided tensor", "Make it dense first.")
         lazy = array.is_conj() or array.is_neg()
