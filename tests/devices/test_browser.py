@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from benchmarks import accuracy
 from tests import contract
 from tests.devices import test_webgpu
 from tests.devices.browser.chromium import Browser, Page
@@ -53,6 +54,12 @@ def test_narrow_floats(browser):
 @pytest.mark.parametrize("source", [tc.float32, tc.float16, tc.uint32, tc.int64], ids=str)
 def test_casts_to_every_dtype(browser, source):
     test_casts.test_casts_to_every_dtype(browser, source)
+
+
+def test_exp_keeps_its_bound_on_the_drivers_exp2(browser):
+    x, y = accuracy.arguments(tc.float32, 50000)
+    (got,) = tc.kernel(accuracy.apply_each).on(browser)(x, y, ("exp",))
+    assert accuracy.errors("exp", got, x, y, normal_only=True).max() <= 4
 
 
 def test_exact_operations(browser):

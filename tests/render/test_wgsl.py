@@ -63,11 +63,28 @@ def test_a_program_waits_for_its_own_stores_to_storage():
     assert "storageBarrier();" in mirror.source("wgsl", *[tc.spec((1, 256), tc.int32)] * 2)
 
 
+def test_a_product_loads_its_next_tiles_after_the_barrier_and_joins_conditions_without_branches():
+    text = kernels.matmul.source("wgsl", SQUARE, SQUARE)
+    before, after = text.partition("for (var r")[2].split("workgroupBarrier();")
+    assert "a_tiles[" in before and "a_first" not in before and "a[a_first" in after
+    assert "&&" not in text and "||" not in text
+
+
+def test_reductions_need_no_atomics_and_compare_floats_as_integers():
+    @tc.kernel
+    def survey(x, top, found):
+        for i in tc.grid(x.shape[0]):
+            top[i], found[i] = tc.max(x[i, :], axis=1), tc.any(x[i, :] > 0, axis=1)
+
+    text = survey.source("wgsl", tc.spec((64, 4096), tc.bfloat16), *[tc.spec((64,), tc.float32)] * 2)
+    assert "var<workgroup>" in text and "atomic" not in text and "maximum_f32" not in text
+
+
 def test_options_enable_their_features():
-    x = tc.spec((64, 4096), tc.float32)
+    x = tc.spec((64, 4096), tc.float16)
     text = kernels.softmax.source("WGSL+subgroups+f16", x)
     assert "for wgsl+f16+subgroups." in text and "enable f16;\nenable subgroups;" in text
-    assert "subgroupShuffleXor(" in text
+    assert "subgroupShuffleXor(" in text and "widen_half(" in text
     with pytest.raises(tc.ArgumentError, match=r"(?s)no option 'fp16'.*\+f16, \+subgroups"):
         find_target("wgsl+fp16")
     with pytest.raises(tc.ArgumentError, match="It takes none"):

@@ -169,3 +169,20 @@ def test_a_softmax_under_fast_math_gives_nan_in_the_rows_that_numpy_does(device)
         with np.errstate(all="ignore"):
             want = numpy_softmax(np.array([0.25, scale])[:, None, None] * x)
         within(careless_softmax.on(device)(x, scale), want, 1e-4 * want, f"scale {scale}")
+
+
+@tc.kernel
+def extremes(x):
+    out = tc.empty((2, x.shape[0]), x.dtype)
+    for i in tc.grid(x.shape[0]):
+        out[0, i], out[1, i] = tc.max(x[i, :], axis=1), tc.min(x[i, :], axis=1)
+    return out
+
+
+def test_any_nan_is_the_extreme_whatever_its_sign_and_payload(device):
+    nans = np.uint32([0x7F800001, 0x7FFFFFFF, 0xFF800001, 0xFFFFFFFF]).view(np.float32)
+    values = np.concatenate([nans, np.float32([-np.inf, -3e38, -2, -1, 0, 1, 3e38, np.inf])])
+    x = np.repeat(values, len(values))[:, None].repeat(70, axis=1)
+    x[:, 41] = np.tile(values, len(values))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(extremes.on(device)(x), [x.max(axis=1), x.min(axis=1)])

@@ -52,7 +52,7 @@ class WgslRenderer(WgslSpelling, Renderer):
         return WgslSource(source.text, source.symbols, entries=self.entries, argument_bytes=size)
 
     def preamble(self, code: str) -> Sequence[str]:
-        features = {"f16": "add_f16x2" in self.target.native, "subgroups": "subgroupShuffleXor(" in code}
+        features = {"f16": self.has_f16, "subgroups": "subgroupShuffleXor(" in code}
         parts = (
             "\n".join(f"enable {name};" for name, wanted in features.items() if wanted),
             "\n".join(["struct Arguments {", *(f"  {name}: {type}," for name, type in self.fields.items()), "}"]),

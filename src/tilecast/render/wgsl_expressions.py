@@ -38,7 +38,7 @@ _PREDECLARED = """
 array atomic f16 f32 f64 i16 i32 i64 u16 u32 u64 ptr sampler vec2 vec3 vec4 vec2f vec2i vec2u vec4f vec4i vec4u function
 storage uniform workgroup handle read write read_write abs all any atomicAdd atomicAnd atomicCompareExchangeWeak
 atomicLoad atomicMax atomicMin atomicOr atomicStore bitcast ceil countLeadingZeros exp2 floor fma inverseSqrt
-pack2x16float round select sqrt storageBarrier subgroupShuffleXor trunc unpack2x16float workgroupBarrier
+pack2x16float round saturate select sqrt storageBarrier subgroupShuffleXor trunc unpack2x16float workgroupBarrier
 workgroupUniformLoad
 """
 RESERVED = frozenset((_KEYWORDS + _PREDECLARED).split())
@@ -54,6 +54,7 @@ _BUILT_IN = {
     "minimum": "min",
     "multiply_add_f32": "fma",
 }
+_WITH_F16 = {"cast_f16_to_f32": "widen_half", "cast_f32_to_f16": "narrow_to_half"}
 # Each `&&` is a branch, and some hundreds of them keep SwiftShader compiling for many minutes.
 _WITHOUT_BRANCHES = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
 
@@ -85,6 +86,10 @@ class WgslSpelling(Spelling):
         dtypes.int64: "vec2u",
         dtypes.uint64: "vec2u",
     }
+
+    @property
+    def has_f16(self) -> bool:
+        return "add_f16x2" in self.target.native
 
     def type_name(self, type: Type) -> str:
         name = self.TYPES[type.dtype]
@@ -125,6 +130,8 @@ class WgslSpelling(Spelling):
                 return Expression(f"!({_operator('equal', *operands)})", UNARY)
             case "shift_left" | "shift_right":
                 return _operator(op.name, first, self.shift_count(op, operands[1]))
+            case name if name in _WITH_F16 and self.has_f16:
+                return call(_WITH_F16[name], first)
             case name if name in PREFIXES:
                 return Expression(PREFIXES[name] + first.within(ATOM), UNARY)
             case name if name in OPERATORS and name not in _BUILT_IN:

@@ -44,6 +44,7 @@ def _target(profile: str, *options: str) -> Target:
         shared_bytes=32 << 10,
         registers=65536,
         processors=4 if adreno else 64,
+        slow_maximum=True,
         images=adreno or "images" in options,
         prefers_images=adreno,
         options=options,

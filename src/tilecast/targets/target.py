@@ -55,7 +55,7 @@ class GpuTarget(Target):
     `tile_registers` are the most that a thread can spare for the tiles of its products.
     `processors` is the typical count of multiprocessors, which guides default schedules and nothing else.
     `wave_matrices` take their fragments by plain loads. A launch has fewer than `launch_threads` in all.
-    `scoped_barriers` can order shared memory alone.
+    `scoped_barriers` can order shared memory alone. A `slow_maximum` of floats takes several instructions.
     """
 
     subgroup: int
@@ -69,6 +69,7 @@ class GpuTarget(Target):
     copy_engine: bool = False
     wave_matrices: bool = False
     scoped_barriers: bool = False
+    slow_maximum: bool = False
     banks: Banks | None = None
     launch_threads: int | None = None
     bindings: int | None = None

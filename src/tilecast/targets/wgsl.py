@@ -9,7 +9,7 @@ LEAST_SUBGROUP = 4
 
 # render/helpers/wgsl_math.wgsl has those that are not WGSL's own. WGSL's other functions are too rough to use unasked.
 _OPERATIONS = (
-    "abs ceil divide floor isfinite isinf isnan maximum minimum multiply_add round rsqrt sqrt trunc "
+    "abs ceil divide exp floor isfinite isinf isnan maximum minimum multiply_add round rsqrt sqrt trunc "
     "fast_divide fast_exp fast_exp2 fast_fma fast_rsqrt fast_sqrt"
 )
 _CORE = {
@@ -32,6 +32,7 @@ def _target(*options: str) -> Target:
         shared_bytes=16 << 10,
         registers=65536,
         processors=32,
+        slow_maximum=True,
         bindings=8,
         has_float64=False,
     )

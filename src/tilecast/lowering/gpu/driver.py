@@ -25,6 +25,7 @@ from tilecast.lowering.gpu.overlap import delay_last_dots, place_waits
 from tilecast.lowering.gpu.passes import Pass
 from tilecast.lowering.gpu.pipeline import copy_ahead, load_ahead
 from tilecast.lowering.gpu.programs import LANE_BLOCK, number_programs
+from tilecast.lowering.gpu.ranks import reduce_by_rank
 from tilecast.lowering.gpu.sizes import fix_tile_sizes
 from tilecast.lowering.gpu.slices import slice_dots
 from tilecast.lowering.record import note
@@ -70,6 +71,8 @@ def lower_grid(
     body = mask_last_steps(body) if target.wave_matrices else skip_idle_masks(body)
     if fast_math:
         body = reassociate(body)
+    if target.slow_maximum:
+        body = reduce_by_rank(body)
     producers = producer_threads(body, choice, target)
     offloader = StoreOffloader(body, host, target.subgroup) if producers else None
     body = assign_layouts(body, choice.threads, target.warp, offloader)

@@ -81,6 +81,15 @@ fn rsqrt_f32(x: f32) -> f32 {
   return select(special, inverseSqrt(x), is_normal(x) & (x > 0.0f));
 }
 
+// WGSL's `exp2` is accurate only near 0, so the whole part n goes into an exponent's bits. Where n stops, at -126 and
+// 127, `exp2` underflows or overflows.
+fn exp_f32(x: f32) -> f32 {
+  let shifted = opaque(fma(saturate(fma(x, 0.0057023517f, 0.49802372f)), 253.0f, 12582913.0f));
+  let n = shifted - 12583039.0f;
+  let rest = fma(fma(n, -0.69314575f, x), 1.442695f, n * -2.0610439e-06f);
+  return select(x, exp2(rest) * bitcast<f32>(bitcast<u32>(shifted) << 23u), x <= f32_from_bits(0x7f800000u));
+}
+
 fn fast_exp2_f32(x: f32) -> f32 {
   return select(exp2(x), x, isnan_f32(x));
 }

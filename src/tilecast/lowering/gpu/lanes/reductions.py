@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
+from tilecast import dtypes
+from tilecast.dtypes import DType
 from tilecast.ir.rewrite import inline
 from tilecast.ir.tile import Reduce
-from tilecast.ir.values import Value, as_value
+from tilecast.ir.values import Value, active, as_value
 from tilecast.layout import Digit
 from tilecast.layout.distributed import digits
-from tilecast.lowering.gpu.lanes.registers import Registers, renumbered, weighted
+from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, renumbered, to_bits, weighted
 from tilecast.lowering.gpu.lanes.shared import declare_shared, window_bytes
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 
@@ -58,6 +60,19 @@ def reduce(thread: Thread, op: Reduce) -> None:
             thread.bind(result, total.read(as_value(0)))
 
 
+def _put(partials: Value, place: Value, value: Value) -> None:
+    if value.dtype != partials.dtype:
+        value = value.cast(partials.dtype) if value.dtype == dtypes.bool_ else to_bits(value)
+    active().write(partials, place, value)
+
+
+def _get(partials: Value, place: Value, dtype: DType) -> Value:
+    held = active().read(partials, place)
+    if dtype == held.dtype:
+        return held
+    return held.not_equal(0) if dtype == dtypes.bool_ else from_bits(held, dtype)
+
+
 class _Tree:
     """Combines the totals of threads that cannot shuffle with each other, and gives each thread the same result.
 
@@ -72,9 +87,16 @@ class _Tree:
         row = self.layout.threads
         self.across = [bit for bit, digit in enumerate(row) if digit.axis == op.axis and bit >= thread.lane_bits]
         self.bits = [bit for bit, digit in enumerate(row) if digit.axis not in (None, op.axis) or bit in self.across]
-        count, size = totals[0].layout.count, sum(each.dtype.itemsize for each in totals) << len(self.bits)
+        count, size = totals[0].layout.count, sum(self.held(each.dtype).itemsize for each in totals) << len(self.bits)
         room = max(window_bytes(thread) // 2 // size, 1)
         self.slots = max(each for each in range(1, min(count, room) + 1) if count % each == 0)
+
+    def held(self, dtype: DType) -> DType:
+        """Where memory has only words, threads that shared one would need atomics."""
+        return dtypes.uint32 if self.thread.target.bindings and dtype.itemsize < 4 else dtype
+
+    def read(self, level: Sequence[Value], place: Value) -> list[Value]:
+        return [_get(partials, place, total.dtype) for partials, total in zip(level, self.totals)]
 
     def run(self) -> None:
         self.thread.each(self.totals[0].layout.count, self.combine_slots, self.slots, name="first")
@@ -102,7 +124,7 @@ class _Tree:
         return self.thread.weighted(row, weights, "partial")
 
     def write_level(self, count: int, write: Callable[[Sequence[Value]], object]) -> list[Value]:
-        level = [declare_shared(self.thread, "partials", each.dtype, count) for each in self.totals]
+        level = [declare_shared(self.thread, "partials", self.held(each.dtype), count) for each in self.totals]
         for partials in level:
             self.thread.touch(partials, "write")
         write(level)
@@ -118,7 +140,7 @@ class _Tree:
             def one(slot: Value) -> None:
                 place = slot * (1 << len(self.bits)) + self.own_place(self.bits)
                 for partials, total in zip(level, self.totals):
-                    builder.write(partials, place, total.read(first + slot))
+                    _put(partials, place, total.read(first + slot))
 
             builder.branch(speaks, lambda: thread.each(self.slots, one))
 
@@ -134,7 +156,7 @@ class _Tree:
                 row = [*digits(0, 1 << len(kept)), Digit(1, 1, self.slots)]
                 start = weighted(job, row, [*kept, 1 << len(bits)])
                 for partials, value in zip(level, self.combined(source, start, bits, folded)):
-                    builder.write(partials, job, value)
+                    _put(partials, job, value)
 
             def turn(first: Value) -> None:
                 job = (first + thread.number).named("job")
@@ -154,7 +176,7 @@ class _Tree:
 
         def step(other: Value, *sums: Value) -> Sequence[Value]:
             place = start + weighted(other, digits(0, 1 << len(along)), weights)
-            return inline(self.op.combine, [*sums, *(builder.read(each, place) for each in level)])
+            return inline(self.op.combine, [*sums, *self.read(level, place)])
 
-        firsts = [builder.read(each, start).named("gathered") for each in level]
+        firsts = [each.named("gathered") for each in self.read(level, start)]
         return builder.loop(1, 1 << len(along), 1, step, firsts, name="other", unroll=True)

@@ -9,7 +9,7 @@ from tilecast.ir.ops import Block, Call, Extern, Print, results_of, walk
 from tilecast.ir.program import Launch
 from tilecast.lowering.gpu.choices import TooLarge
 from tilecast.lowering.gpu.words.arrays import workgroup_bytes
-from tilecast.lowering.gpu.words.barriers import make_barriers_uniform, order_storage
+from tilecast.lowering.gpu.words.barriers import load_after_barriers, make_barriers_uniform, order_storage
 from tilecast.lowering.gpu.words.floats import protect_floats
 from tilecast.lowering.gpu.words.memory import bind_memory
 from tilecast.lowering.gpu.words.registers import forward_registers
@@ -25,6 +25,7 @@ def lower_to_words(launch: Launch, target: GpuTarget, *, fast_math: bool) -> Lau
     body = bind_memory(body, launch.arguments, target)
     body = forward_registers(body)
     body = protect_floats(body, fast_math=fast_math)
+    body = load_after_barriers(body)
     body = order_storage(body)
     body = make_barriers_uniform(body, launch.threads)
     body = widen_scalars(body)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tilecast import dtypes
-from tilecast.ir.lane import Intrinsic, Read
-from tilecast.ir.ops import Block, Call, Elementwise, For, If, Op, While, operands_of, results_of, walk
+from tilecast.ir.lane import Declare, Intrinsic, Read, Write
+from tilecast.ir.ops import Block, Call, Elementwise, For, If, Op, While, blocks_of, operands_of, results_of, walk
 from tilecast.ir.values import Type, Value
 from tilecast.lowering.gpu.passes import Pass
 from tilecast.lowering.gpu.programs import thread_number
@@ -35,6 +35,42 @@ class _OrderStorage(Pass):
         if isinstance(op, Intrinsic) and op.name == "block_barrier" and op in self.between:
             self.builder.effect("storage_barrier")
         self.copy(op)
+
+
+def load_after_barriers(body: Block) -> Block:
+    """In a loop, a barrier moves ahead of the loads before it, which can then overlap with the work after it.
+
+    On NVIDIA's driver a product that loads its next tiles before the barrier is a ninth slower.
+    """
+    return _BarriersFirst(body).run(body)
+
+
+def _concerns_no_other_thread(op: Op) -> bool:
+    match op:
+        case Read(memory=Value(op=Bind(written=written))):
+            return not written
+        case Read(memory=memory) | Write(memory) | Declare(memory):
+            return memory.type.space == "private"
+        case If(then=then, otherwise=otherwise):
+            return all(map(_concerns_no_other_thread, (*then.ops, *otherwise.ops)))
+    return op.effect == "pure" and not blocks_of(op)
+
+
+class _BarriersFirst(Pass):
+    def __init__(self, body: Block) -> None:
+        super().__init__()
+        self.loops = {op.body for op in walk(body) if isinstance(op, For | While)}
+
+    def contents(self, block: Block) -> tuple[Value, ...]:
+        ops: list[Op] = []
+        for op in block.ops:
+            place = len(ops)
+            if block in self.loops and isinstance(op, Intrinsic) and op.name == "block_barrier":
+                while place and _concerns_no_other_thread(ops[place - 1]):
+                    place -= 1
+            ops.insert(place, op)
+        self.visit_all(ops)
+        return self[block.yields]
 
 
 def make_barriers_uniform(body: Block, threads: int) -> Block:

@@ -5,15 +5,18 @@ along products, and take a choice between compared values for a minimum, which l
 An `opaque` value passes through a run-time zero, so they know nothing of how it was made.
 """
 
+from functools import lru_cache
+
 from tilecast import dtypes
 from tilecast.ir.analysis import users
 from tilecast.ir.lane import Intrinsic, Write
 from tilecast.ir.operations import COMPARISONS, LANGUAGE, PRIMITIVES
-from tilecast.ir.ops import Block, Elementwise, Function, If, Op
+from tilecast.ir.ops import Block, Call, Elementwise, Function, If, Op
 from tilecast.ir.values import Value, active
 from tilecast.lowering.gpu.passes import Pass
 
 _SUMS = ("add", "subtract")
+_ON_BITS = ("bitcast", "isnan_f32")
 
 
 def protect_floats(body: Block, *, fast_math: bool) -> Block:
@@ -36,6 +39,14 @@ def _negates(op: Elementwise) -> bool:
     return any(isinstance(each.op, Elementwise) and each.op.name == "negative" for each in op.operands)
 
 
+@lru_cache(maxsize=1024)
+def _read_as_bits(function: Function) -> set[Value]:
+    """The params of which a function sees only the bits."""
+    body, takers = function.body, users(function.body)
+    kept = set(body.params) - set(body.yields)
+    return {each for each in kept if all(isinstance(op, Elementwise) and op.name in _ON_BITS for op in takers[each])}
+
+
 def _leaves_alone(user: Op, maker: Elementwise) -> bool:
     """Whether no rearrangement joins the two, other than the contraction and reordering that the language allows."""
     match user:
@@ -45,10 +56,15 @@ def _leaves_alone(user: Op, maker: Elementwise) -> bool:
             return True
         case Elementwise(name="add") if maker.name == "add":
             return not (_has_constant(user) or _has_constant(maker) or _negates(user) or _negates(maker))
+        case Call(function=function, operands=operands):
+            taken = {param for param, each in zip(function.body.params, operands) if each is maker.result}
+            return taken <= _read_as_bits(function)
+        case Elementwise(name="exp_f32"):
+            return not _has_constant(maker)
         case Elementwise(name="multiply"):
             return not (_has_constant(user) or (maker.name == "multiply" and _has_constant(maker)))
         case Elementwise(name=name):
-            return name == "bitcast" or (name in _SUMS and maker.name == "multiply")
+            return name in _ON_BITS or (name in _SUMS and maker.name == "multiply")
     return False
 
 
