@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
+from itertools import chain
 from typing import Any, ClassVar, Literal, TypeVar
 
 from tilecast.errors import Location
@@ -214,12 +215,22 @@ def substituted(item: T, replace: Callable[[Value], Value]) -> T:
 
 def walk(root: Block | Op) -> Iterator[Op]:
     """Every op under `root` in program order, an op before its regions. An op includes itself."""
-    pending = [root] if isinstance(root, Op) else list(reversed(root.ops))
-    while pending:
-        op = pending.pop()
-        yield op
-        for block in reversed(blocks_of(op)):
-            pending.extend(reversed(block.ops))
+    if not isinstance(root, Op):
+        return iter(_nested(root))
+    return chain((root,), *map(_nested, blocks_of(root)))
+
+
+def _nested(block: Block) -> tuple[Op, ...]:
+    """Blocks never change, and most are walked many times."""
+    found: tuple[Op, ...] | None = block.__dict__.get("_nested")
+    if found is None:
+        ops, pending = [], list(reversed(block.ops))
+        while pending:
+            ops.append(op := pending.pop())
+            for inner in reversed(blocks_of(op)):
+                pending.extend(reversed(inner.ops))
+        found = block.__dict__["_nested"] = tuple(ops)
+    return found
 
 
 def carried_params(op: Op, block: Block) -> tuple[Value, ...]:

@@ -5,6 +5,7 @@ import operator
 import struct
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tilecast.devices.plan import Pointer, TablePointer
 from tilecast.dtypes import DType
 from tilecast.errors import ArgumentError
 from tilecast.ir import exact
+from tilecast.ir.analysis import once_each
 from tilecast.ir.evaluate import evaluate, round_to
 from tilecast.ir.ops import Advance, Elementwise
 from tilecast.ir.program import Allocate, Guard, Processors, Program, Require, Table
@@ -54,43 +56,71 @@ class HostValues:
         return self.numbers[value] if value.constant is None else value.constant
 
     def integers(self, values: Iterable[Value]) -> tuple[int, ...]:
-        return tuple(int(self[value]) for value in values)
+        numbers = self.numbers
+        return tuple([int(numbers[each] if each.constant is None else each.constant) for each in values])
 
     def compute(self, op: Elementwise) -> None:
-        result = self.numbers[op.result] = apply(op, [self[each] for each in op.operands])
-        if op.result.dtype == dtypes.int32:
-            limit = INDEX_LIMIT if op.name == "to_index" else (1 << 31) - 1 if op.exact else math.inf
-            self.overflowed |= abs(result) > limit
+        self.numbers[op.result] = apply(op, [self[each] for each in op.operands])
 
     def fail(self, error: ArgumentError) -> None:
         self.failure = self.failure or error
 
 
+class _Script:
+    """A program's host code, sorted out once so that each call only does the arithmetic.
+
+    A step is an op and, if that is elementwise, its function and the largest result that 32-bit indices permit.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.inputs = [
+            (param, each.kind, each.argument, each.axis)
+            for param, each in zip(program.body.params, program.inputs, strict=True)
+        ]
+        self.steps: list[tuple[Any, Callable[..., Any] | None, int]] = []
+        self.constants: dict[Value, Any] = {}
+        for op in program.body.ops:
+            if isinstance(op, Elementwise):
+                limit = INDEX_LIMIT if op.name == "to_index" else (1 << 31) - 1 if op.exact else 0
+                self.steps.append((op, _function_of(op), limit if op.result.dtype == dtypes.int32 else 0))
+                self.constants |= {each: each.constant for each in op.operands if each.constant is not None}
+            elif isinstance(op, Guard | Require | Advance | Allocate | Table | Processors):
+                self.steps.append((op, None, 0))
+
+
+_script_of = once_each(_Script)
+
+
 def evaluate_host(program: Program, arguments: Sequence[Any], processors: int = 1) -> HostValues | None:
     """The values of a call whose arrays are `Placed`, or None if a `Guard` says that it needs another variant."""
-    host = HostValues()
-    for param, source in zip(program.body.params, program.inputs, strict=True):
-        argument = arguments[source.argument]
-        match source.kind:
-            case "pointer":
-                host.pointers[param] = Pointer(argument.slot, argument.origin)
-                host.numbers[param] = argument.misalignment
-            case "size":
-                host.numbers[param] = argument.shape[source.axis]
-            case "stride":
-                host.numbers[param] = argument.strides[source.axis]
-            case "scalar":
-                host.numbers[param] = argument
-    arrays = sum(type(each) is Placed for each in arguments)
-    for op in program.body.ops:
+    script = _script_of(program)
+    host = HostValues(numbers := script.constants.copy())
+    for param, kind, number, axis in script.inputs:
+        argument = arguments[number]
+        if kind == "size":
+            numbers[param] = argument.shape[axis]
+        elif kind == "stride":
+            numbers[param] = argument.strides[axis]
+        elif kind == "pointer":
+            host.pointers[param] = Pointer(argument.slot, argument.origin)
+            numbers[param] = argument.misalignment
+        else:
+            numbers[param] = argument
+    arrays, look_up = list(map(type, arguments)).count(Placed), numbers.__getitem__
+    for op, function, limit in script.steps:
+        if function:
+            result = numbers[op.result] = function(*map(look_up, op.operands))
+            if limit and abs(result) > limit:
+                host.overflowed = True
+            continue
         match op:
-            case Elementwise():
-                host.compute(op)
-            case Guard(condition=condition) if not host[condition]:
-                return None
-            case Require(condition=condition, message=parts) if not host[condition]:
-                text = "".join(part if isinstance(part, str) else str(host[part]) for part in parts)
-                host.fail(ArgumentError(text, location=op.location))
+            case Guard():
+                if not host[op.condition]:
+                    return None
+            case Require():
+                if not host[op.condition]:
+                    text = "".join(part if isinstance(part, str) else str(host[part]) for part in op.message)
+                    host.fail(ArgumentError(text, location=op.location))
             case Advance(result=result, memory=memory, offset=offset):
                 distance, start = host[offset] * result.dtype.itemsize, host.pointers[memory]
                 host.pointers[result] = replace(start, offset=start.offset + distance)
@@ -184,21 +214,37 @@ _EXACT = {dtypes.int32: _INTEGER, dtypes.int64: _INTEGER, dtypes.float64: exact.
 
 def apply(op: Elementwise, operands: Sequence[Any]) -> Any:
     """Python's arithmetic on int32, int64 and float64. A value that was cast to another dtype behaves as that dtype."""
+    return _function_of(op)(*operands)
+
+
+def _function_of(op: Elementwise) -> Callable[..., Any]:
     source, dtype = op.operands[0].dtype, op.result.dtype
     if op.name == "where":
-        result = operands[1] if operands[0] else operands[2]
-    elif function := _EXACT.get(source, {}).get(op.name):
-        result = function(*operands)
-    elif op.name in ("cast", "convert") and dtypes.is_integer(source) and dtypes.is_integer(dtype):
-        result = operands[0] if dtype == dtypes.int64 and source != dtypes.uint64 else round_to(operands[0], dtype)
-    elif op.name == "to_index" and dtypes.is_integer(source):
-        result = operands[0]
-    elif op.name == "cast" and dtype in _FLOAT_FORMATS and type(operands[0]) in (int, float) and _is_plain(operands[0]):
-        result = _FLOAT_FORMATS[dtype].unpack(_FLOAT_FORMATS[dtype].pack(operands[0]))[0]
-    else:
-        data = [_as_data(number, each.dtype, op.name) for number, each in zip(operands, op.operands)]
-        result = evaluate(op.name, data, dtype).item()
-    return result
+        return _where
+    if function := _EXACT.get(source, {}).get(op.name):
+        return function
+    if op.name in ("cast", "convert") and dtypes.is_integer(source) and dtypes.is_integer(dtype):
+        return int if dtype == dtypes.int64 and source != dtypes.uint64 else partial(round_to, dtype=dtype)
+    if op.name == "to_index" and dtypes.is_integer(source):
+        return int
+    return partial(_cast_to_float if op.name == "cast" and dtypes.is_float(dtype) else _by_numpy, op)
+
+
+def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return chosen if condition else otherwise
+
+
+def _cast_to_float(op: Elementwise, number: Any) -> Any:
+    if type(number) not in (int, float) or not _is_plain(number):
+        return _by_numpy(op, number)
+    if form := _FLOAT_FORMATS.get(op.result.dtype):
+        return form.unpack(form.pack(number))[0]
+    return round_to(number, op.result.dtype) if type(number) is int else _by_numpy(op, number)
+
+
+def _by_numpy(op: Elementwise, *operands: Any) -> Any:
+    data = [_as_data(number, each.dtype, op.name) for number, each in zip(operands, op.operands)]
+    return evaluate(op.name, data, op.result.dtype).item()
 
 
 def _is_plain(number: float) -> bool:
@@ -218,10 +264,10 @@ def _as_data(number: Any, dtype: DType, use: str) -> Any:
 
 def bits_of(number: Any, dtype: DType) -> int:
     """A scalar as a launch takes it. A 4-bit value is the low half of a byte."""
-    if dtype == dtypes.bool_:
-        return int(bool(number))
     if dtypes.is_integer(dtype):
         return int(number) % (1 << dtypes.bits(dtype))
+    if dtype == dtypes.bool_:
+        return int(bool(number))
     if dtype in _FLOAT_FORMATS and _is_plain(number):
         return int.from_bytes(_FLOAT_FORMATS[dtype].pack(number), "little")
     return int.from_bytes(np.asarray(number, dtype).tobytes(), "little")

@@ -28,6 +28,11 @@ def cache_folder() -> Path:
     """The folder that `TILECAST_CACHE` names, else the user's cache folder. It may not exist yet."""
     if chosen := os.environ.get("TILECAST_CACHE"):
         return Path(chosen).expanduser().absolute()
+    return _users_folder(*map(os.environ.get, ("HOME", "XDG_CACHE_HOME")))
+
+
+@functools.lru_cache(maxsize=1)
+def _users_folder(*_environment: str | None) -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("tilecast", appauthor=False)

@@ -1,10 +1,11 @@
 """Specialises a program on what a call shows of its arrays: which are aligned, and which end where their loops do."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import lcm
 
 from tilecast import dtypes
+from tilecast.ir.analysis import once_each
 from tilecast.ir.ops import Op, results_of, walk
 from tilecast.ir.program import Program
 from tilecast.ir.rewrite import Rewriter
@@ -39,13 +40,15 @@ def unit_axis(array: Array, indices: tuple[Index, ...]) -> int | None:
     return max((axis for axis in spans if array.strides[axis].constant == 1), default=None)
 
 
-def loops_of(grid: Grid) -> dict[Axis, GridAxis | TileLoop]:
+@once_each
+def loops_of(grid: Grid) -> Mapping[Axis, GridAxis | TileLoop]:
     loops: list[GridAxis | TileLoop] = [*grid.axes, *(op for op in walk(grid) if isinstance(op, TileLoop))]
     return {loop.axis: loop for loop in loops if loop.axis is not None}
 
 
-def accesses(region: Op) -> Iterator[Access]:
-    return (op for op in walk(region) if isinstance(op, Access))
+@once_each
+def accesses(grid: Grid) -> tuple[Access, ...]:
+    return tuple(op for op in walk(grid) if isinstance(op, Access))
 
 
 def is_aligned(op: Access, sample: Sample) -> bool:
@@ -101,7 +104,7 @@ class _Assume(Rewriter):
     def __init__(self, alignment: Alignment) -> None:
         super().__init__()
         self.multiples, self.ends = dict(alignment.multiples), alignment.ends
-        self.loops: dict[Axis, GridAxis | TileLoop] = {}
+        self.loops: Mapping[Axis, GridAxis | TileLoop] = {}
 
     def define(self, old: Value) -> Value:
         return self.inform(old, super().define(old))

@@ -57,7 +57,8 @@ def has_instructions(target: GpuTarget) -> bool:
     return bool(_catalog(target))
 
 
-def families(target: GpuTarget, name: str | None) -> list[Family]:
+@cache
+def families(target: GpuTarget, name: str | None) -> Sequence[Family]:
     """The families that the schedule's `instruction` permits, the fastest first."""
     if name == PLAIN:
         return ["plain"]
