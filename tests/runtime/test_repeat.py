@@ -47,8 +47,10 @@ def test_everything_that_may_change_between_calls_is_seen(kernel_of, work, monke
         return work["general calls"] - before
 
     assert general_calls(X, 2.0, 1, False) == 1
-    assert general_calls(X + 1, 2.0, 1, False) == general_calls(X, 0.5, 1, False) == 0
-    for changed in ((X, 2.0, 7, False), (X, 2.0, 1, True), (X[:9], 2.0, 1, False), (X[1:10], 2.0, 1, False)):
+    assert (
+        general_calls(X + 1, 2.0, 1, False) == general_calls(X, 0.5, 1, False) == general_calls(X, 2.0, 7, False) == 0
+    )
+    for changed in ((X, 2.0, 1, True), (X[:9], 2.0, 1, False), (X[1:10], 2.0, 1, False)):
         assert [general_calls(*changed), general_calls(*changed)] == [1, 0]
     assert general_calls(X._neg_view(), 2.0, 1, False) == 1
     with pytest.raises(tc.ArgumentError, match="factor > 0"):

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,8 +55,10 @@ class Call:
         specialized = self.specialize()
         return self.definition.lower(specialized, target, tuned(schedule, specialized, self.arguments, target))
 
-    def prepare(self, schedule: Schedule, plans: dict[Hashable, Prepared]) -> tuple[Prepared, tuple[int, ...]]:
-        """The plan for this call, and the bits of its last slots."""
+    def prepare(
+        self, schedule: Schedule, plans: dict[Hashable, Prepared], *, counters: bool = False
+    ) -> tuple[Prepared, tuple[int, ...]]:
+        """The plan for this call, and the bits of its last slots. With `counters`, a new plan gives those slots."""
         assert self.device
         floats = b"".join(struct.pack("d", each) for each in self.arguments if type(each) is float)
         key = (self.device, *self.twins.items(), *map(_plan_key, self.arguments))
@@ -66,11 +69,14 @@ class Call:
             return prepared, bits
         specialized = self.specialize()
         schedule = tuned(schedule, specialized, self.arguments, self.device)
-        prepared = prepare(self.definition, specialized, self.arguments, self.twins, self.device, schedule, floats)
+        integers = None if counters else ()
+        prepared = prepare(
+            self.definition, specialized, self.arguments, self.twins, self.device, schedule, floats, integers
+        )
         bits = prepared.late_bits[floats]
         return remember(plans, key, prepared, MOST_PLANS), bits
 
-    @property
+    @cached_property
     def home(self) -> tuple[Library, int | None]:
         """The library and the place of the results: the first array's."""
         return next(((self.libraries[number], each.gpu) for number, each in self.operands.items()), (NUMPY, None))

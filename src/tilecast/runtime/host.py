@@ -5,7 +5,7 @@ import operator
 import struct
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -59,18 +59,18 @@ class HostValues:
         numbers = self.numbers
         return tuple([int(numbers[each] if each.constant is None else each.constant) for each in values])
 
-    def compute(self, op: Elementwise) -> None:
-        self.numbers[op.result] = apply(op, [self[each] for each in op.operands])
-
     def fail(self, error: ArgumentError) -> None:
         self.failure = self.failure or error
 
 
-class _Script:
-    """A program's host code, sorted out once so that each call only does the arithmetic.
+def _step(op: Elementwise) -> tuple[Elementwise, Callable[..., Any], int]:
+    """The op, its function, and the largest result that 32-bit indices permit, or 0 for any."""
+    limit = INDEX_LIMIT if op.name == "to_index" else (1 << 31) - 1 if op.exact else 0
+    return op, _function_of(op), limit if op.result.dtype == dtypes.int32 else 0
 
-    A step is an op and, if that is elementwise, its function and the largest result that 32-bit indices permit.
-    """
+
+class _Script:
+    """A program's host code, sorted out once so that each call only does the arithmetic."""
 
     def __init__(self, program: Program) -> None:
         self.inputs = [
@@ -81,8 +81,7 @@ class _Script:
         self.constants: dict[Value, Any] = {}
         for op in program.body.ops:
             if isinstance(op, Elementwise):
-                limit = INDEX_LIMIT if op.name == "to_index" else (1 << 31) - 1 if op.exact else 0
-                self.steps.append((op, _function_of(op), limit if op.result.dtype == dtypes.int32 else 0))
+                self.steps.append(_step(op))
                 self.constants |= {each: each.constant for each in op.operands if each.constant is not None}
             elif isinstance(op, Guard | Require | Advance | Allocate | Table | Processors):
                 self.steps.append((op, None, 0))
@@ -149,18 +148,36 @@ class FloatFlow:
     params: Mapping[Value, int]
     ops: tuple[Elementwise, ...]
     values: frozenset[Value]
+    required: tuple[Value, ...]
+
+    @cached_property
+    def _steps(self) -> list[tuple[Elementwise, Callable[..., Any], int]]:
+        return list(map(_step, self.ops))
 
     def again(self, host: HostValues, arguments: Sequence[Any]) -> HostValues:
-        """`host` for a call that differs only in its floats."""
-        given = {p: float(arguments[n]) if p.dtype == dtypes.float64 else arguments[n] for p, n in self.params.items()}
-        changed = HostValues(host.numbers | given)
-        for op in self.ops:
-            changed.compute(op)
+        """`host` for a call that differs only in these arguments. Only these ops can make it `overflowed`."""
+        changed = HostValues(numbers := host.numbers.copy())
+        for param, number in self.params.items():
+            numbers[param] = float(arguments[number]) if param.dtype == dtypes.float64 else int(arguments[number])
+        for op, function, limit in self._steps:
+            result = numbers[op.result] = function(*map(numbers.__getitem__, op.operands))
+            if limit and abs(result) > limit:
+                changed.overflowed = True
         return changed
 
 
+@once_each
+def _flows_of(_: Program) -> dict[frozenset[int], FloatFlow]:
+    return {}
+
+
 def float_flow(program: Program, integers: Collection[int] = ()) -> FloatFlow:
-    """The arguments numbered in `integers` flow too. Nothing but values may depend on them."""
+    """The arguments numbered in `integers` flow too. Nothing but values and assertions may depend on them."""
+    known, key = _flows_of(program), frozenset(integers)
+    return known.get(key) or known.setdefault(key, _find_flow(program, key))
+
+
+def _find_flow(program: Program, integers: Collection[int]) -> FloatFlow:
     params = {
         param: source.argument
         for param, source in zip(program.body.params, program.inputs)
@@ -171,7 +188,8 @@ def float_flow(program: Program, integers: Collection[int] = ()) -> FloatFlow:
         if isinstance(op, Elementwise) and not reached.isdisjoint(op.operands):
             reached.add(op.result)
             ops.append(op)
-    return FloatFlow(params, tuple(ops), frozenset(reached))
+    conditions = [op.condition for op in program.body.ops if isinstance(op, Require) and op.condition in reached]
+    return FloatFlow(params, tuple(ops), frozenset(reached), tuple(conditions))
 
 
 def _quotient(a: int, b: int) -> int:

@@ -70,10 +70,15 @@ class Kernel:
         if lazy := [value for value in values if hasattr(type(value), "__tilecast_call__")]:
             return lazy[0].__tilecast_call__(self, values)
         call = Call(self._definition, values, self._device, runs=True)
-        prepared, bits = call.prepare(self._schedule, self._plans)
+        prepared, bits = call.prepare(self._schedule, self._plans, counters=not call.is_remote)
         result = call.run(prepared, bits)
         types = tuple(value.__class__ for value in values)
-        if repeater := self._repeaters.get(types) or make_repeater(values, self._repeats):
+        repeater = self._repeaters.get(types)
+        if not (repeater and repeater.counters <= prepared.counters):
+            # Calls with these types share one form of key, so an integer that any plan depends on goes into it.
+            counters = prepared.counters & repeater.counters if repeater else prepared.counters
+            repeater = make_repeater(values, counters, self._repeats)
+        if repeater:
             self._repeaters[types] = repeater
             if (repeat := make_repeat(call, prepared, repeater)) and (key := repeater.key(values)) is not None:
                 remember(self._repeats, key, repeat, MOST_PLANS)

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy.typing as npt
@@ -54,10 +55,13 @@ class Operand:
         """Where its bytes start and stop, counted from `address`."""
         if self.is_empty:
             return 0, 0
-        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.byte_strides)]
-        return sum(each for each in reaches if each < 0), sum(
-            each for each in reaches if each > 0
-        ) + self.dtype.itemsize
+        low, high = 0, self.dtype.itemsize
+        for size, stride in zip(self.shape, self.byte_strides):
+            if stride < 0:
+                low += (size - 1) * stride
+            else:
+                high += (size - 1) * stride
+        return low, high
 
     @property
     def is_addressable(self) -> bool:
@@ -85,11 +89,12 @@ class Operand:
 
 
 def row_major(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(accumulate(reversed(shape), operator.mul, initial=itemsize))[-2::-1]
 
 
 def is_row_major(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    return 0 in shape or all(size == 1 or a == b for size, a, b in zip(shape, strides, row_major(shape)))
+    expected = row_major(shape)
+    return strides == expected or 0 in shape or all(size == 1 or a == b for size, a, b in zip(shape, strides, expected))
 
 
 @dataclass(frozen=True)

@@ -54,9 +54,11 @@ def is_staged(operand: Operand, device: Device | None) -> bool:
 
 def usable(operand: Operand, device: Device | None) -> Operand:
     """The operand, or a compact host copy where its elements cannot be addressed or are too sparse to send."""
+    if operand.gpu is not None:
+        return operand
     low, high = operand.extent
     sparse = is_staged(operand, device) and high - low > 2 * operand.payload + _TOLERATED_GAPS
-    if operand.gpu is not None or (operand.is_addressable and not sparse):
+    if operand.is_addressable and not sparse:
         return operand
     distinct = operand.window()[*(slice(None) if stride else slice(1) for stride in operand.byte_strides), ...]
     copy = np.array(distinct, operand.dtype, order="K")

@@ -28,18 +28,19 @@ MISS = object()
 
 Values = tuple[Any, ...]
 Binder = Callable[..., tuple[Values, tuple[type, ...]]]
+Reader = Callable[[Values], tuple[Hashable, Hashable, list[int]]]
 Hazard = tuple[int, int, int, int, int]
 
 _SERIALS = itertools.count()
 
 
 class Repeat(NamedTuple):
-    """What it takes to make a call again with other addresses and floats. shortcuts.c reads the fields by position."""
+    """What makes a call again with other addresses, floats and counters. shortcuts.c reads it by position."""
 
     is_current: Callable[[], bool]
     allocators: tuple[Callable[[], Any], ...]
-    late_bits: dict[bytes, tuple[int, ...]]
-    bits_for: Callable[[bytes, Values], tuple[int, ...] | None]
+    late_bits: dict[Hashable, tuple[int, ...]]
+    bits_for: Callable[[Hashable, Values], tuple[int, ...] | None]
     stream: Callable[[], int]
     run: Runner
     results: Callable[[list[Any]], Any]
@@ -50,11 +51,12 @@ class Repeat(NamedTuple):
 class Repeater(NamedTuple):
     """For arguments of certain types: `call` performs the `Repeat` that is kept under their `key`, if there is one.
 
-    A key of None is never kept. The keys of a native repeater also tell how arrays overlap.
+    A key leaves out the integers numbered in `counters`, and None is never kept. Native keys tell how arrays overlap.
     """
 
     call: Callable[[Values], Any]
     key: Callable[[Values], Hashable]
+    counters: frozenset[int]
     is_native: bool
 
 
@@ -73,31 +75,33 @@ def make_binder(name: str, signature: inspect.Signature) -> Binder:
     return result
 
 
-def make_repeater(values: Values, repeats: dict[Hashable, Repeat]) -> Repeater | None:
+def make_repeater(values: Values, counters: frozenset[int], repeats: dict[Hashable, Repeat]) -> Repeater | None:
     """None if some array's library has no fast path."""
     libraries = {number: library for number, value in enumerate(values) if (library := library_of(value))}
     if not all(library.ADDRESS and library.IDENTITY for library in libraries.values()):
         return None
     tensors = 0 < len(libraries) <= MOST_TENSORS and all(isinstance(each, Torch) for each in libraries.values())
-    if tensors and (native := _native_repeater(values, list(libraries), repeats)):
+    if tensors and (native := _native_repeater(values, list(libraries), counters, repeats)):
         return native
-    identify = _reader(values, arrays=True)
-    return Repeater(_repeater(identify, repeats), lambda values: identify(values)[0], is_native=False)
+    identify = _reader(values, counters, arrays=True)
+    return Repeater(_repeater(identify, repeats), lambda values: identify(values)[0], counters, is_native=False)
 
 
-def _native_repeater(values: Values, positions: Sequence[int], repeats: dict[Hashable, Repeat]) -> Repeater | None:
+def _native_repeater(
+    values: Values, positions: Sequence[int], counters: frozenset[int], repeats: dict[Hashable, Repeat]
+) -> Repeater | None:
     """Reading a tensor's attributes from Python takes as long as a launch."""
     if not (view := tensor_viewer(sys.modules["torch"].Tensor)):
         return None
     signature = struct.pack(f"{3 + len(positions)}Q", view, next(_SERIALS), len(positions), *positions)
     has_scalars = sum(value is not None for value in values) > len(positions)
-    bound = bytearray(signature), _reader(values, arrays=False) if has_scalars else None, repeats, MISS
+    bound = bytearray(signature), _reader(values, counters, arrays=False) if has_scalars else None, repeats, MISS
     call, key = shortcut("repeat", bound), shortcut("identify", bound)
-    return Repeater(call, key, is_native=True) if call and key else None
+    return Repeater(call, key, counters, is_native=True) if call and key else None
 
 
-def _reader(values: Values, *, arrays: bool) -> Callable[[Values], tuple[Hashable, bytes, list[int]]]:
-    """For arguments of these types, a function that gives a call's key, its packed floats and its arrays' addresses.
+def _reader(values: Values, counters: frozenset[int], *, arrays: bool) -> Reader:
+    """For arguments of these types, a function that gives a call's key, its floats and counters, and its addresses.
 
     For `(x: ndarray, eps: float, n: int)`:
 
@@ -117,15 +121,17 @@ def _reader(values: Values, *, arrays: bool) -> Callable[[Values], tuple[Hashabl
                 key += [library.IDENTITY.format(name), f"p{number} & {ALIGNMENT - 1}"]
         elif type(plain(value)) is float:
             floats.append(name)
-        elif value is not None:
+        elif value is not None and number not in counters:
             key.append(name if type(plain(value)) in (int, bool, str) else f"static_key({name})")
     addresses, packed = ", ".join(pointers), f"pack({', '.join(floats)})" if floats else "b''"
+    if counters:
+        packed = f"({key[0]}, {packed}, {', '.join(f'a{number}' for number in counters)})"
     if len(pointers) > 1:
         key.append(f"len({{{addresses}}}) == {len(pointers)} or twins({addresses})")
     lines.append(f"return ({', '.join(key)},), {packed}, [{addresses}]")
     pack = struct.Struct(f"{len(floats)}d").pack
     scope = {"address_of": address_of, "static_key": static_key, "twins": _twins, "pack": pack}
-    reader: Callable[[Values], tuple[Hashable, bytes, list[int]]] = _define("\n    ".join(lines), scope)
+    reader: Reader = _define("\n    ".join(lines), scope)
     return reader
 
 
@@ -138,9 +144,7 @@ def _twins(*addresses: int) -> tuple[int, ...]:
     return tuple(map(addresses.index, addresses))
 
 
-def _repeater(
-    identify: Callable[[Values], tuple[Hashable, bytes, list[int]]], repeats: Mapping[Hashable, Repeat]
-) -> Callable[[Values], Any]:
+def _repeater(identify: Reader, repeats: Mapping[Hashable, Repeat]) -> Callable[[Values], Any]:
     def repeat(values: Values) -> Any:
         try:
             key, floats, slots = identify(values)
@@ -159,11 +163,10 @@ def _repeater(
             except MemoryError:
                 return MISS
             slots.append(address(made[-1]))
-        if floats:
-            bits = late_bits.get(floats)
-            if bits is None and (bits := bits_for(floats, values)) is None:
-                return MISS
-            slots += bits
+        bits = late_bits.get(floats)
+        if bits is None and (bits := bits_for(floats, values)) is None:
+            return MISS
+        slots += bits
         run(slots, stream())
         made += values
         return results(made)

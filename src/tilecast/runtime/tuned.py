@@ -13,10 +13,12 @@ from tilecast.runtime.variants import Specialized
 from tilecast.targets.target import Target
 from tilecast.tuning import results
 
+_DEFAULT = Schedule()
+
 
 def tuned(schedule: Schedule, specialized: Specialized, arguments: Sequence[Any], where: Device | Target) -> Schedule:
     """A user's overrides if there are any, and otherwise the tuner's."""
-    if schedule != Schedule() or (isinstance(where, Device) and where.target is None):
+    if schedule != _DEFAULT or (isinstance(where, Device) and where.target is None):
         return schedule
     records, name = results.read(results.results_path()), specialized.variant.trace.program.name
     if not any(key.kernel == name for key in records):

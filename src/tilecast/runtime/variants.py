@@ -20,7 +20,8 @@ from tilecast.lowering.schedule import Schedule
 from tilecast.render import render
 from tilecast.render.source import Source
 from tilecast.runtime.arguments import static_key
-from tilecast.runtime.host import FloatFlow, HostValues, Placed, evaluate_host, float_flow
+from tilecast.runtime.counters import WatchedSample, find_counters
+from tilecast.runtime.host import HostValues, Placed, evaluate_host
 from tilecast.runtime.overlap import stray_access
 from tilecast.runtime.schedules import check_loop_names
 from tilecast.targets.target import Target
@@ -49,15 +50,17 @@ class Lowered:
     source: Source
     binaries: dict[Device, Any] = field(default_factory=dict)
 
-    @cached_property
-    def floats(self) -> FloatFlow:
-        return float_flow(self.program)
-
 
 @dataclass(eq=False)
 class Variant:
+    """`counters` are those of its program that no back end has looked at so far."""
+
     trace: Trace
     lowered: dict[tuple[Target, lowering.Choices], Lowered] = field(default_factory=dict)
+    counters: Mapping[int, frozenset[Value]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.counters = find_counters(self.trace.program)
 
     @cached_property
     def pointers(self) -> dict[Value, int]:
@@ -76,10 +79,6 @@ class Variant:
         """The arguments that results are views of."""
         arrays = [array for op in self.trace.program.body.ops if isinstance(op, Return) for array in op.arrays]
         return frozenset(self.pointers[start] for array in arrays if (start := root(array.pointer)) in self.pointers)
-
-    @cached_property
-    def floats(self) -> FloatFlow:
-        return float_flow(self.trace.program)
 
 
 @dataclass(frozen=True)
@@ -124,15 +123,18 @@ class Definition:
         return Specialized(joint, host, variant.written | (joint.written - groups), returned)
 
     def lower(self, specialized: Specialized, target: Target, schedule: Schedule) -> Lowered:
-        variant = specialized.variant
+        variant, sample = specialized.variant, specialized.host.numbers
         program = variant.trace.program
         check_loop_names(schedule, program)
         with self._lock, bounded_depth():
-            choices = lowering.choose(program, target, schedule, specialized.host.numbers)
-            if (target, choices) not in variant.lowered:
+            watched = WatchedSample(sample) if variant.counters else None
+            choices = lowering.choose(program, target, schedule, sample if watched is None else watched)
+            if watched is not None:
+                variant.counters = {k: each for k, each in variant.counters.items() if each.isdisjoint(watched.seen)}
+            if not (known := variant.lowered.get((target, choices))):
                 lowered = choices.lower(program, target)
-                variant.lowered[target, choices] = Lowered(choices, lowered, render(lowered, target))
-            return variant.lowered[target, choices]
+                known = variant.lowered[target, choices] = Lowered(choices, lowered, render(lowered, target))
+            return known
 
     def load(self, lowered: Lowered, device: Device) -> Any:
         with self._lock:
@@ -188,5 +190,5 @@ def _is_large(array: Placed) -> bool:
 
 def _trace_key(argument: Any, same_as: int | None) -> object:
     if type(argument) is Placed:
-        return argument.dtype, tuple(stride == 1 for stride in argument.strides), same_as
+        return argument.dtype, tuple([stride == 1 for stride in argument.strides]), same_as
     return type(argument) if type(argument) in (int, float) else static_key(argument)

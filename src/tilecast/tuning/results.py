@@ -39,7 +39,13 @@ class Record:
 
 def results_path() -> Path:
     chosen = os.environ.get("TILECAST_TUNING")
-    return Path(chosen).expanduser().absolute() if chosen else cache_folder() / "tuning.json"
+    return Path(chosen).expanduser().absolute() if chosen else _file_in(cache_folder())
+
+
+@lru_cache(maxsize=1)
+def _file_in(folder: Path) -> Path:
+    """Every new plan asks, and making a path takes longer than looking for its file."""
+    return folder / "tuning.json"
 
 
 def options_of(schedule: Schedule) -> dict[str, Any]:

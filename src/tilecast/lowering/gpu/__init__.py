@@ -9,7 +9,7 @@ from tilecast.ir.builder import Builder
 from tilecast.ir.ops import Block, Op, walk
 from tilecast.ir.program import Launch, Program
 from tilecast.ir.prune import prune
-from tilecast.ir.tile import Dot, Grid
+from tilecast.ir.tile import Dot, Grid, Load
 from tilecast.ir.values import Value
 from tilecast.lowering import expand
 from tilecast.lowering.assumptions import Assumption
@@ -65,12 +65,18 @@ def _within_launch(grid: Grid, choice: GridChoice, target: GpuTarget, extents: E
     return replace(choice, huge=True) if target.launch_threads and 16 * threads >= target.launch_threads else choice
 
 
-def _suits_engine(grid: Grid, sample: Sample, repacked: Container[Value]) -> bool:
-    sizes = [number(size, sample) or 0 for op in accesses(grid) for size in op.array.shape]
+@once_each
+def _engine_work(grid: Grid) -> tuple[list[Load], set[Value]]:
+    """The loads that a copy engine would take over, and the sizes of all arrays."""
     operands = [untransposed(each)[0] for op in walk(grid) if isinstance(op, Dot) for each in (op.a, op.b)]
     loads = [load for each in operands if (load := main_load(each))]
+    return loads, {size for op in accesses(grid) for size in op.array.shape}
+
+
+def _suits_engine(grid: Grid, sample: Sample, repacked: Container[Value]) -> bool:
+    loads, sizes = _engine_work(grid)
     fitting = all(op.result in repacked or (is_aligned(op, sample) and not op.array.packed) for op in loads)
-    return bool(loads) and fitting and all(0 < size < 1 << 30 for size in sizes)
+    return bool(loads) and fitting and all(0 < (number(size, sample) or 0) < 1 << 30 for size in sizes)
 
 
 @once_each

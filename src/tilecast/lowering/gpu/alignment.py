@@ -51,44 +51,61 @@ def accesses(grid: Grid) -> tuple[Access, ...]:
     return tuple(op for op in walk(grid) if isinstance(op, Access))
 
 
+@once_each
+def _row_strides(op: Access) -> tuple[Value, ...] | None:
+    """The strides between the rows that an access takes from, or None if it takes no rows of global memory."""
+    array, inner = op.array, unit_axis(op.array, op.indices)
+    if inner is None or array.pointer.type.space != "global":
+        return None
+    return tuple(stride for axis, stride in enumerate(array.strides) if axis != inner)
+
+
 def is_aligned(op: Access, sample: Sample) -> bool:
     """Whether, in this call, each row that the access takes from starts on a vector's boundary."""
-    array, inner = op.array, unit_axis(op.array, op.indices)
-    if inner is None or (number(array.pointer, sample) or 0) % VECTOR_BYTES or array.pointer.type.space != "global":
+    strides, bits = _row_strides(op), element_bits(op.array)
+    if strides is None or (number(op.array.pointer, sample) or 0) % VECTOR_BYTES:
         return False
-    strides = [number(stride, sample) for axis, stride in enumerate(array.strides) if axis != inner]
-    return all(
-        each is not None and each >= 0 and each * element_bits(array) % (VECTOR_BYTES * 8) == 0 for each in strides
-    )
+    for stride in strides:
+        if (found := number(stride, sample)) is None or found < 0 or found * bits % (VECTOR_BYTES * 8):
+            return False
+    return True
+
+
+@once_each
+def _hopes(grid: Grid) -> list[tuple[Access, Alignment]]:
+    """What would be worth knowing of each access. Every new size asks again, so this is worked out once."""
+    found = []
+    for op in accesses(grid):
+        array, steps, ends = op.array, [], []
+        for size, stride, index in zip(array.shape, array.strides, op.indices):
+            dimension = None if index.along is None else accessed(op).shape[index.along]
+            loop = loops_of(grid).get(dimension) if isinstance(dimension, Axis) else None
+            if loop:
+                ends.append((size, loop.stop))
+            if stride.constant != 1:
+                steps.append(stride)
+            elif index.along is not None:
+                steps += [size, index.value, *((loop.start, loop.stop) if loop else ())]
+        width = max(VECTOR_BYTES * 8 // element_bits(array), 1)
+        multiples = [(array.pointer, VECTOR_BYTES), *((each, width) for each in steps if each.constant is None)]
+        found.append((op, Alignment(frozenset(multiples), frozenset(ends))))
+    return found
 
 
 def observe_alignment(program: Program, sample: Sample) -> Alignment:
-    multiples: dict[Value, int] = {}
-    ends = set()
-
-    def note(value: Value, multiple: int) -> None:
-        found = number(value, sample)
-        if value.constant is None and found is not None and found >= 0 and found % multiple == 0:
-            multiples[value] = lcm(multiples.get(value, 1), multiple)
-
+    wanted: set[tuple[Value, int]] = set()
+    ends: set[tuple[Value, Value]] = set()
     for grid in (op for op in program.body.ops if isinstance(op, Grid)):
-        loops = loops_of(grid)
-        for op in accesses(grid):
-            array, aligned = op.array, is_aligned(op, sample)
-            width = max(VECTOR_BYTES * 8 // element_bits(array), 1)
-            if aligned:
-                note(array.pointer, VECTOR_BYTES)
-            for size, stride, index in zip(array.shape, array.strides, op.indices):
-                dimension = None if index.along is None else accessed(op).shape[index.along]
-                loop = loops.get(dimension) if isinstance(dimension, Axis) else None
-                if loop and number(size, sample) is not None and number(size, sample) == number(loop.stop, sample):
-                    ends.add((size, loop.stop))
-                if aligned and stride.constant != 1:
-                    note(stride, width)
-                elif aligned and index.along is not None:
-                    for value in (size, index.value, *((loop.start, loop.stop) if loop else ())):
-                        note(value, width)
-    return Alignment(frozenset(multiples.items()), frozenset(ends))
+        for op, hoped in _hopes(grid):
+            ends |= hoped.ends
+            if is_aligned(op, sample):
+                wanted |= hoped.multiples
+    multiples: dict[Value, int] = {}
+    for value, multiple in wanted:
+        if (found := number(value, sample)) is not None and found >= 0 and found % multiple == 0:
+            multiples[value] = lcm(multiples.get(value, 1), multiple)
+    equal = [(a, b) for a, b in ends if (size := number(a, sample)) is not None and size == number(b, sample)]
+    return Alignment(frozenset(multiples.items()), frozenset(equal))
 
 
 def assume_alignment(program: Program, alignment: Alignment) -> tuple[Program, dict[Value, Value]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tilecast.ir.analysis import written_roots
+from tilecast.ir.analysis import once_each, written_roots
 from tilecast.ir.ops import Op, walk
 from tilecast.ir.program import Allocate, Program, root
 from tilecast.ir.rewrite import Rewriter
@@ -24,14 +24,21 @@ LEAST_WORK = 1 << 29
 LEAST_REUSE = 512
 
 
+_written_in = once_each(written_roots)
+
+
+@once_each
+def _dots_in(grid: Grid) -> list[Dot]:
+    return [op for op in walk(grid) if isinstance(op, Dot)]
+
+
 def worth_repacking(
     grid: Grid, target: GpuTarget, family: Family, extents: Extents, sample: Sample
 ) -> dict[Value, int]:
     """The loaded operands to copy, each with the axis of its array that should be contiguous."""
-    written, found = written_roots(grid), {}
-    for op in (op for op in walk(grid) if isinstance(op, Dot) and target.asynchronous_copies):
+    found = {}
+    for op in _dots_in(grid) if target.asynchronous_copies else ():
         m, k, n = (extents[each] for each in (*op.a.shape, op.b.shape[1]))
-        usable = usable_instructions(op, target, family, None)
         for operand, k_axis, reuse in ((op.a, 1, n), (op.b, 0, m)):
             tile, flipped = untransposed(operand)
             load = tile.op
@@ -46,8 +53,13 @@ def worth_repacking(
             dense = all(size == 1 or stride for size, stride in sizes)
             whole = all((sizes[axis][0] or 0) <= 2 * extents[tile.shape[along]] for along, axis in spans.items())
             plain = len(spans) == 2 and not load.array.packed and not any(each.value.shape for each in load.indices)
-            if not (plain and dense and whole) or root(load.array.pointer) in written or load.effect != "reads":
+            if (
+                not (plain and dense and whole)
+                or root(load.array.pointer) in _written_in(grid)
+                or load.effect != "reads"
+            ):
                 continue
+            usable = usable_instructions(op, target, family, None)
             inner = unit_axis(load.array, load.indices)
             along_k, across = spans[k_axis ^ flipped], spans[1 - (k_axis ^ flipped)]
             # Threads read a vector across K at a time, and matrix units transpose only 16-bit values.

@@ -8,7 +8,7 @@ from tilecast.errors import ArgumentError
 from tilecast.ir.analysis import once_each
 from tilecast.ir.ops import results_of, walk
 from tilecast.ir.tile import Dot, Grid, GridAxis, TileLoop, accessed
-from tilecast.ir.values import Axis, Dimension, Shape
+from tilecast.ir.values import Axis, Dimension, Shape, Value
 from tilecast.lowering.gpu.alignment import accesses, element_bits, loops_of, number
 from tilecast.lowering.gpu.choices import GridChoice, padded
 from tilecast.lowering.gpu.programs import MOST_BLOCKS
@@ -43,16 +43,23 @@ def _rounded(extent: int) -> int:
     return 1 if extent <= 1 else max(1 << round(log2(extent)), 16)
 
 
+@once_each
+def _measures(grid: Grid) -> tuple[list[tuple[Axis, Value]], list[GridAxis | TileLoop]]:
+    """Each axis with the size of each array that it runs along, and all the loops."""
+    sizes = [
+        (dimension, size)
+        for op in accesses(grid)
+        for size, index in zip(op.array.shape, op.indices)
+        if index.along is not None and isinstance(dimension := accessed(op).shape[index.along], Axis)
+    ]
+    return sizes, [*grid.axes, *(op for op in walk(grid) if isinstance(op, TileLoop))]
+
+
 def measure_extents(grid: Grid, sample: Sample) -> Extents:
     """A loop whose bounds come from the device is taken to be as long as an array that it runs along."""
-    found: dict[Axis, int] = {}
-    for op in accesses(grid):
-        for size, index in zip(op.array.shape, op.indices):
-            dimension = None if index.along is None else accessed(op).shape[index.along]
-            if isinstance(dimension, Axis) and (extent := number(size, sample)) is not None:
-                found[dimension] = extent
+    sizes, loops = _measures(grid)
+    found = {axis: extent for axis, size in sizes if (extent := number(size, sample)) is not None}
     lengths = []
-    loops: list[GridAxis | TileLoop] = [*grid.axes, *(op for op in walk(grid) if isinstance(op, TileLoop))]
     for loop in loops:
         start, stop = number(loop.start, sample), number(loop.stop, sample)
         lengths.append(UNKNOWN_EXTENT if start is None or stop is None else max(stop - start, 0))
