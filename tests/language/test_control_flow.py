@@ -314,3 +314,22 @@ def test_branches_merge_tiles_and_stretch_literals():
 
     x = numbers(4, 3)
     same(run(f, x), x * np.float32([[0], [2], [0], [2]]))
+
+
+def test_one_schedule_suits_the_variants_that_fold_its_loop_away():
+    @tc.kernel
+    def totals(x, whole):
+        y = tc.zeros(len(x))
+        for i in tc.grid(len(x)):
+            if whole:
+                y[i] = tc.sum(x[i, :], axis=1)
+            else:
+                for piece in tc.tiles(x.shape[1]):
+                    y[i] += tc.sum(x[i, piece], axis=1)
+        return y
+
+    x, kernel = numbers(3, 9), totals.on("interpreter")
+    for whole in (False, True):
+        assert kernel.with_schedule(tiles={"piece": 4})(x, whole).tolist() == x.sum(1).tolist()
+        with pytest.raises(tc.ArgumentError, match="Did you mean `piece`"):
+            kernel.with_schedule(tiles={"peice": 4})(x, whole)

@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, field
 from random import Random
 
-import hypothesis
-from hypothesis import strategies as st
 from tests.random.statements import HELPERS, LENGTHS, STATEMENTS, STORAGE_ONLY, chained_dots, dot_loop
 from tests.random.writer import Loop, Writer, is_modest
 
@@ -16,6 +14,14 @@ ALIGNED_SIZES = [64, 136, 128, 72, 16, 200, 256, 48, 8, 192]
 ALIGNED_LENGTHS = [16, 32, 64, 64, 64, 128, 128, 48, 192]
 COMMON = [dtypes.float32] * 6 + [dtypes.int32] * 4 + [dtypes.float16, dtypes.bfloat16] * 2
 DTYPES = COMMON + [dtype for dtype in dtypes.ALL if dtype not in STORAGE_ONLY]
+SCHEDULES = {
+    "stages": [None, None, 1, 2, 3, 4],
+    "warps": [None, None, None, 1, 2, 4, 8],
+    "swap_operands": [None] * 6 + [True, False],
+    "instruction": [None] * 9 + ["fma"],
+    "cluster": [None] * 7 + [2],
+    "split": [None] * 7 + [2, 3],
+}
 
 
 @dataclass(frozen=True)
@@ -77,42 +83,13 @@ def write_grid(w, statements):
     w.readable += w.written
 
 
-@dataclass(frozen=True)
-class Outline:
-    """What Hypothesis draws. Writing a kernel from it takes a seed for the details."""
-
-    sizes: dict[str, int]
-    palette: list
-    statements: list
-    schedule: dict[str, object]
-
-
-OUTLINES = st.builds(
-    Outline,
-    st.one_of(
-        [
-            st.fixed_dictionaries(dict.fromkeys("mnk", st.sampled_from(sizes)))
-            for sizes in (SIZES, SIZES[::-1], ALIGNED_SIZES)
-        ]
-    ),
-    st.lists(st.sampled_from(DTYPES), min_size=3, max_size=3),
-    st.lists(st.sampled_from(STATEMENTS), min_size=4, max_size=8),
-    st.fixed_dictionaries(
-        {
-            "stages": st.sampled_from([None, None, 1, 2, 3, 4]),
-            "warps": st.sampled_from([None, None, None, 1, 2, 4, 8]),
-            "swap_operands": st.sampled_from([None] * 6 + [True, False]),
-            "instruction": st.sampled_from([None] * 9 + ["fma"]),
-            "cluster": st.sampled_from([None] * 7 + [2]),
-            "split": st.sampled_from([None] * 7 + [2, 3]),
-        }
-    ),
-)
-
-
-def write(outline, seed):
-    sizes, statements = outline.sizes, outline.statements
-    w = Writer(Random(seed), sizes, outline.palette, all(size in ALIGNED_SIZES for size in sizes.values()))
+def write(seed):
+    """Only `Random` decides, so a seed gives the same kernel on every machine."""
+    random = Random(seed)
+    lengths = random.choice([SIZES, SIZES, ALIGNED_SIZES])
+    sizes = {name: random.choice(lengths) for name in "mnk"}
+    statements = random.choices(STATEMENTS, k=random.randint(4, 8))
+    w = Writer(random, sizes, random.choices(DTYPES, k=3), all(size in ALIGNED_SIZES for size in sizes.values()))
     if w.is_aligned and w.chance(0.7):
         statements = [w.pick([dot_loop, chained_dots]), *statements[: w.pick([0, 1, 1, 2, 3])]]
     cut = w.random.randrange(1, len(statements)) if len(statements) > 1 and w.chance(0.2) else len(statements)
@@ -126,22 +103,10 @@ def write(outline, seed):
     measured = [name for name in sizes if name in w.measures and w.chance(0.85)]
     arguments = w.arguments | {name: str(size) for name, size in sizes.items() if name not in measured}
     host = [f"{name} = {w.measures[name]}" for name in measured] + w.host
-    schedule = {name: choice for name, choice in outline.schedule.items() if choice is not None}
+    schedule = {name: chosen for name, choice in SCHEDULES.items() if (chosen := w.pick(choice)) is not None}
     schedule["tiles"] = w.tiles if w.chance(0.6) else {}
     return Case((*(f"    {line}" for line in host), *w.lines), arguments, tuple(w.returned), schedule, w.fast_math)
 
 
 def cases(seed, count):
-    """At least `count` random kernels, the most varied first."""
-    outlines = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(max_examples=3 * count, phases=[hypothesis.Phase.generate], database=None, deadline=None)
-    @hypothesis.given(OUTLINES)
-    def collect(outline):
-        outlines.append(outline)
-
-    collect()
-    # Hypothesis starts with its simplest examples, and follows each new one with a few near copies.
-    varied = [each for start in range(6) for each in outlines[::-1][start::6]]
-    return (write(outline, f"{seed}.{number}") for number, outline in enumerate(varied))
+    return (write(f"{seed}.{number}") for number in range(count))

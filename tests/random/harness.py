@@ -76,9 +76,10 @@ def fault(case, expected, device):
             arrays = arguments | dict(zip(case.results, kernel.on(device)(*arguments.values()) or ()))
             tc.synchronize(device)
     except Exception as error:
-        # The generator's tiles can overflow AMD's 64 KiB of shared memory. The kernel must then run with the default.
-        if "hip" in device and "tiles of this grid are too large" in str(error) and case.options["tiles"]:
-            return fault(replace(case, schedule=case.schedule | {"tiles": {}}), expected, device)
+        # A GPU may refuse tiles that a schedule forces on it, or on too few warps. The kernel must then run without.
+        free = {key: choice for key, choice in case.schedule.items() if key not in ("tiles", "warps")}
+        if "tiles of this grid are too large" in str(error) and free != case.schedule:
+            return fault(replace(case, schedule=free), expected, device)
         return f"{type(error).__name__}: {error}"
     for name, want in contents.items():
         got = np.asarray(arrays[name])
@@ -128,7 +129,7 @@ def kind_of(message):
 
 
 def shrink(case, device, message, seconds):
-    """Drops statements while the fault stays. This takes far fewer compilations than Hypothesis's shrinker."""
+    """Drops statements while the fault stays."""
     deadline, reached = time.monotonic() + seconds, len(case.lines)
     while True:
         for position, candidate in _simpler(case):

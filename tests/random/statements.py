@@ -536,7 +536,8 @@ def branch(w):
 
 def scalar_loop(w):
     targets, counter = variables(w), w.name("step")
-    count = w.pick([str(w.pick([0, 1, 2, 3])), f"{w.pick(w.sizes)} % 4", f"{w.operand((), int32)} % 4"])
+    small = w.pick(["{} % 4", "{} % 3", "({} & 3)", "({} % 2 | 2)", "(3 if {} > 0 else 1)", "min(abs({} % 5), 3)"])
+    count = w.pick([str(w.pick([0, 1, 2, 3])), small.format(w.pick(w.sizes)), small.format(w.operand((), int32))])
     kind = w.pick(["range", "range", "while", "tiles"])
     loops = [w.loop([4, 16, 24, 32], pinned=True)] if kind == "tiles" else []
     if kind == "while":

@@ -33,7 +33,7 @@ def pytest_generate_tests(metafunc):
 def drawn(seed):
     """A batch of kernels, each with its expected results."""
     batch = []
-    for case in cases(seed, 2 * BATCH):
+    for case in cases(seed, 4 * BATCH):
         with suppress(Undecided):
             batch.append((case, expectation(case)))
         if len(batch) == BATCH:

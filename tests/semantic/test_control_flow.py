@@ -113,6 +113,19 @@ def bound_is_read_once(a, b):
     return a + b
 
 
+def loosely_bound_operators_as_bounds(a, b):
+    total = 0
+    for k in range(a % 4):
+        total += k + 1
+    for k in range(b & 1, a | 2):
+        total = total * 3 % 1009 + k
+    for k in range(3 if a > b else 2):
+        total = total * 5 % 1009 + k
+    for k in range((a & 3) ^ (b & 6)):
+        total = total * 7 % 1009 + k
+    return total
+
+
 def unrolls_python_loops(a, b):
     for factor, shift in zip((2, 3, 5), (1, 0, -1)):
         if factor == 3:
@@ -135,7 +148,7 @@ def apply_each(a, b, functions):
     "functions",
     [
         (ranges, step_of_either_sign, branches, euclid, rotates, bound_is_read_once, unrolls_python_loops),
-        (breaks, continues, endless_until_break, returns_early, short_circuits),
+        (breaks, continues, endless_until_break, returns_early, short_circuits, loosely_bound_operators_as_bounds),
     ],
     ids=["loops and branches", "ways out"],
 )

@@ -34,6 +34,8 @@ def interpret(source: Source, node: Definition, outer: Frame | FunctionType, arg
     body = node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node.body)]
     frame = Frame(source, outer, {*arguments, *_local_names(node)})
     frame.update(_hooks(frame))
+    for loop in _loops(node):
+        tracing.reached.setdefault(loop, False)
     for name, value in arguments.items():
         frame.bind(name, value)
     location = tracing.builder.location
@@ -56,6 +58,11 @@ def interpret(source: Source, node: Definition, outer: Frame | FunctionType, arg
 @functools.lru_cache(maxsize=256)
 def _local_names(node: Definition) -> list[str]:
     return assigned_names(node.body if isinstance(node.body, list) else [node.body])
+
+
+@functools.lru_cache(maxsize=256)
+def _loops(node: Definition) -> list[ast.For]:
+    return [each for each in ast.walk(node) if isinstance(each, ast.For)]
 
 
 @functools.lru_cache(maxsize=256)

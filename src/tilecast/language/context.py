@@ -47,6 +47,7 @@ class Tracing:
         self.dependencies = Dependencies()
         self.stale = False
         self.rolled: set[ast.stmt] = set()  # compile-time loops that became run-time ones
+        self.reached: dict[ast.For, bool] = {}  # each loop in the text of the functions that were called
         self.unrolled = 1  # how many copies of the current statement the enclosing compile-time loops make
         self.in_grid = False
         self.conditional = False

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ _GROWING = "multiply", "pow", "shift_left", "bitwise_left_shift"
 
 def run_for(frame: Frame, node: ast.For, subject: Any, step: Step) -> None:
     tracing = current()
+    tracing.reached[node] = True
     match subject:
         case range() if tracing.in_grid and not _unrolls(node, len(subject)):
             tracing.rolled.add(node)
@@ -48,6 +50,13 @@ def run_for(frame: Frame, node: ast.For, subject: Any, step: Step) -> None:
             _range(frame, node, subject, step)
         case _:
             _unrolled(frame, subject, step)
+
+
+def names_passed_by() -> list[str]:
+    """The variables of the loops over tiles that this variant folds away. A schedule for all variants may name them."""
+    skipped = (node for node, reached in current().reached.items() if not reached)
+    tiled = (node for node in skipped if re.match(r"(\w+\.)?(grid|tiles)\(", ast.unparse(node.iter)))
+    return assigned_names([node.target for node in tiled])
 
 
 def _unroll_if_it_may_wrap(node: ast.stmt, scope: Scope, known: Iterable[Value]) -> None:

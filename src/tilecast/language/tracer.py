@@ -20,6 +20,7 @@ from tilecast.language import host
 from tilecast.language.arrays import View
 from tilecast.language.calls import bind, interpret
 from tilecast.language.context import Lessons, Tracing, current
+from tilecast.language.loops import names_passed_by
 from tilecast.language.operands import position_limit
 from tilecast.language.signature import ArrayArgument, Trace
 from tilecast.language.source import Definition, Source, definition_of
@@ -83,7 +84,8 @@ def _attempt(
     tracing.builder.emit(Return(tuple(array.part() for array in arrays)))
     body = Block(tuple(inputs.params), tuple(tracing.builder.scopes[0].ops))
     name = function.__name__.strip("<>")
-    program = Program(name, body, tuple(inputs.inputs), tracing.index, fast_math, loop_names(body))
+    loops = tuple(dict.fromkeys([*loop_names(body), *names_passed_by()]))
+    program = Program(name, body, tuple(inputs.inputs), tracing.index, fast_math, loops)
     returns = type(None) if result is None else ArrayArgument if isinstance(result, View) else tuple
     return Trace(prune(program), returns, tracing.dependencies.checker(arguments.values()))
 

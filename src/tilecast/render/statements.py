@@ -223,7 +223,8 @@ class Statements(Writer):
 
     def loop_head(self, op: For, name: str, start: Expression, stop: Expression, step: Expression) -> str:
         onward = f"{name}++" if op.step.constant == 1 else f"{name} += {step}"
-        return f"{self.declarator(op.body.params[0].type, name)} = {start}; {name} < {stop}; {onward}"
+        test = binary("less", Expression(name), stop)
+        return f"{self.declarator(op.body.params[0].type, name)} = {start}; {test}; {onward}"
 
     def repeat(self, op: While) -> None:
         names = self.variables(op.body.params, op.inits)

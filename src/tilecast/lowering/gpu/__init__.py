@@ -176,7 +176,7 @@ class GpuChoices:
             return replace(choice, unrolled=True, granules=(), family="plain", residents=None)
         raise KernelError(
             f"the tiles of this grid are too large: they need {error}",
-            "Take a long axis in pieces with tc.tiles, or choose smaller tiles.",
+            "Take a long axis in pieces with tc.tiles. If a schedule fixes tiles or warps, leave them to the compiler.",
             grid.location,
         )
 
