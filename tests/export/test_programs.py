@@ -12,6 +12,7 @@ from tests.export.harness import STRICT, find_compiler, follow_guide, run
 
 import tilecast as tc
 from tilecast.kernels import layer_norm, matmul
+from tilecast.toolchain.host import embedded_compiler
 
 HERE = Path(__file__).parent
 SQUARE = tc.spec((64, 64), tc.float32)
@@ -62,6 +63,17 @@ def test_c(tmp_path, family):
     objects = tmp_path.glob("*.o")
     run(find_compiler(family), *flags, *naming(LAUNCHER=stem), HERE / "program.c", *objects, "-lm", cwd=tmp_path)
     assert run(tmp_path / "a.out") == ALL_RIGHT
+
+
+@pytest.mark.sample
+@pytest.mark.skipif(not embedded_compiler(), reason="only the embedded compiler has other systems' headers")
+@pytest.mark.parametrize("system", ["aarch64-macos", "x86_64-windows-gnu"])
+def test_the_c_launcher_compiles_for_other_systems(tmp_path, system):
+    (stem,) = matmul.export(tmp_path, SQUARE, SQUARE, targets="c").launchers
+    caches = dict.fromkeys(["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"], str(tmp_path / "cache"))
+    command = [*embedded_compiler().command, "cc", "-target", system, *STRICT, "-c", f"{stem}.c", "-o", "launcher.o"]
+    run(*command, cwd=tmp_path, env=os.environ | caches)
+    assert f"{stem}_plan".encode() in (tmp_path / "launcher.o").read_bytes()
 
 
 @pytest.mark.sample
