@@ -1,5 +1,6 @@
 """What the language lets a device leave out, so that one suite can run on all of them."""
 
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -80,6 +81,17 @@ def untouched_by_flushing(device, *arrays, least=LEAST_NORMAL):
     with np.errstate(all="ignore"):
         parts = [part(np.asarray(each).astype(complex)) for each in arrays for part in (np.real, np.imag)]
         return ~np.any([(part != 0) & (abs(part) <= least) & flushes(device) for part in parts], axis=0)
+
+
+@contextmanager
+def long_loops():
+    """Skips a test whose loops are longer than Mesa's CPU driver will run."""
+    try:
+        yield
+    except tc.DeviceError as error:
+        if "loops too long for llvmpipe" not in error.message:
+            raise
+        pytest.skip(error.message)
 
 
 def skip_what_is_absent(device, parameters=(), *, required=False):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from tests.contract import numpy_softmax
-from tests.limits import has_float64
+from tests.limits import has_float64, long_loops
 from tests.support import Near, cast, check_expressions, name_of, on_numpy, same, sampled, whole, within
 
 import tilecast as tc
@@ -149,7 +149,8 @@ def test_a_whole_axis_of_16384(device, width):
 @pytest.mark.sample
 def test_a_whole_axis_of_16384_wide_elements_is_reversed_and_sorted(device):
     x = whole(0, (2, 16384), np.float64 if has_float64(device) else np.int64, -9999, 10000)
-    check_expressions(device, on_numpy("x[:, ::-1] + x\ntc.sort(x, axis=1)", x=x), x=x)
+    with long_loops():
+        check_expressions(device, on_numpy("x[:, ::-1] + x\ntc.sort(x, axis=1)", x=x), x=x)
 
 
 @tc.kernel(fast_math=True)

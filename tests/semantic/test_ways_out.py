@@ -37,6 +37,7 @@ def count_bits(x):
 def test_functions_and_inline_expressions(device):
     a, b, h = whole(0, (19, 37), np.int32, 0, 1000), whole(1, 19, np.int32, 1, 60), whole(2, 19, tc.bfloat16, 200, 256)
     popcount = '{"cuda": "__popc({0})", "c": "__builtin_popcount({0})"}'
+    foreign = "opencl" if speaks(device, "wgsl") else "wgsl"
     expected = {
         "sum_and_difference(a, b[:, None])[1]": a - b[:, None],
         "sum_and_difference(h, 1)[0] - h": h + cast(1, tc.bfloat16) - h,
@@ -45,7 +46,7 @@ def test_functions_and_inline_expressions(device):
         "tc.reduce(greatest_divisor, a * b[:, None], 1, 0)": np.gcd.reduce(a * b[:, None], 1),
         "centred(a)": a - a.max(1, keepdims=True),
         f"tc.inline({popcount}, a * 77777, dtype=tc.int32, fallback=count_bits)": count_bits(a * 77777),
-        'tc.inline({"wgsl": "nothing({0})"}, b, dtype=tc.int32, fallback=count_bits)': count_bits(b),
+        f'tc.inline({{"{foreign}": "nothing({{0}})"}}, b, dtype=tc.int32, fallback=count_bits)': count_bits(b),
         # The template is an expression of its own, and each argument is one too, whatever surrounds them.
         '3 * tc.inline(dict.fromkeys(("c", "cuda"), "{0} - {1}"), b, b + 1, dtype=tc.int32, fallback=tc.subtract)': b
         * 0
