@@ -23,12 +23,6 @@ class Counts:
     def __init__(self):
         self.launches, self.binaries = [], set()
 
-    def during(self, work):
-        """How many kernels `work` launches."""
-        before = len(self.launches)
-        work()
-        return len(self.launches) - before
-
 
 @pytest.fixture
 def counts(monkeypatch):

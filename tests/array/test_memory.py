@@ -108,11 +108,13 @@ def test_kernels_mix_libraries_and_devices():
         scale(x, 1.0, out=x.to_device("interpreter"))
 
 
-def test_freed_memory_is_reused():
+def test_freed_memory_is_reused(monkeypatch):
     def address():
         return np.from_dlpack(xp.ones(12345)).ctypes.data
 
-    assert address() == address()
+    first = address()
+    monkeypatch.setattr("tilecast.array.memory._HostMemory", lambda size: pytest.fail(f"{size} new bytes"))
+    assert address() == first
 
 
 def test_copies_and_pickles_are_independent():

@@ -138,10 +138,12 @@ def test_a_counters_facts_hold(start, stop, step):
         ("lane // 32", "0"),
         ("lane < 32", "True"),
         ("block + 2 + 3", "block + 5"),
+        ("step // 4 * 512", "step * 128"),
     ],
 )
 def test_index_arithmetic_simplifies(expression, simplest):
     names = {name: Value(Type(dtypes.int32), name, Facts(0, high)) for name, high in (("block", 999), ("lane", 31))}
+    names["step"] = Value(Type(dtypes.int32), "step", Facts(0, 60, 4))
     with Builder():
         got, want = eval(expression, names), eval(simplest, names)
     assert got is want if isinstance(want, Value) else got.constant == want

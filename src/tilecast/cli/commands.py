@@ -1,15 +1,16 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The commands that take a kernel. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import json
-import math
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tilecast.cli.machine import cache, targets
 from tilecast.cli.matrix import matrix
+from tilecast.cli.printing import AsJson, print_json, report
 
 if TYPE_CHECKING:
     from tilecast.cli.arguments import Invocation
@@ -39,7 +40,6 @@ DeviceName = Annotated[str, typer.Option("--device", help="Where to run. `tileca
 Overrides = Annotated[
     str | None, typer.Option("--schedule", metavar="JSON", help='Overrides, such as {"tiles": {"i": 64}}.')
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @_kernel_command
@@ -71,7 +71,7 @@ def run(
         widened = f" as {stored[name].name}" if output and stored[name] != array.dtype else ""
         print(f"{heading}, written to {output}{widened}" if output else f"{heading}\n{values}")
     if as_json:
-        _print_json({"results": described})
+        print_json({"results": described})
 
 
 @_kernel_command
@@ -124,7 +124,7 @@ def check(
 ) -> None:
     """Check each target against the interpreter. Exit with 1 if any disagrees."""
     call = _parse(kernel, words, schedule)
-    report = call.kernel.check(
+    found = call.kernel.check(
         *call.arguments.args,
         targets=_target_names(target),
         reference=call.function(reference) if reference else None,
@@ -132,9 +132,9 @@ def check(
         atol=atol,
         **call.arguments.kwargs,
     )
-    verdicts = [asdict(verdict) | {"ok": verdict.ok} for verdict in report]
-    _print(report, as_json and {"kernel": report.kernel, "ok": report.ok, "targets": verdicts})
-    raise typer.Exit(0 if report.ok else 1)
+    verdicts = [asdict(verdict) | {"ok": verdict.ok} for verdict in found]
+    report(found, {"kernel": found.kernel, "ok": found.ok, "targets": verdicts}, as_json=as_json)
+    raise typer.Exit(0 if found.ok else 1)
 
 
 @_kernel_command
@@ -170,11 +170,9 @@ def export(
 
     call = _parse(kernel, words, schedule)
     values = call.kernel._bind(call.arguments.args, call.arguments.kwargs)  # a parameter may be called `name`
-    targets = _target_names(target) or ["c"]
-    done = exporting.export(
-        call.kernel._definition, [values], call.kernel._schedule, output, targets, name, check=check
-    )
-    _print(done, as_json and asdict(done) | {"ok": done.ok})
+    names = _target_names(target) or ["c"]
+    done = exporting.export(call.kernel._definition, [values], call.kernel._schedule, output, names, name, check=check)
+    report(done, asdict(done) | {"ok": done.ok}, as_json=as_json)
     raise typer.Exit(0 if done.ok else 1)
 
 
@@ -190,7 +188,7 @@ def benchmark(
     """Time a kernel on a device. Compiling, copying and allocating are left out."""
     call = _parse(kernel, words, schedule)
     timing = call.kernel.on(device).benchmark(*call.arguments.args, rounds=rounds, **call.arguments.kwargs)
-    _print(timing, as_json and asdict(timing) | {"median": timing.median, "best": timing.best})
+    report(timing, asdict(timing) | {"median": timing.median, "best": timing.best}, as_json=as_json)
 
 
 @_kernel_command
@@ -214,76 +212,11 @@ def tune(
     tuning = call.kernel.on(device).tune(*call.arguments.args, budget=budget, **call.arguments.kwargs)
     trials = [asdict(trial) | {"schedule": options_of(trial.schedule)} for trial in tuning.trials]
     summary = {"kernel": tuning.kernel, "device": tuning.device, "schedule": tuning.schedule, "speedup": tuning.speedup}
-    _print(tuning, as_json and summary | {"path": tuning.path, "trials": trials})
+    report(tuning, summary | {"path": tuning.path, "trials": trials}, as_json=as_json)
 
 
-@app.command()
-def targets(as_json: AsJson = False) -> None:
-    """List the targets and the devices. Say which this machine can run."""
-    from tilecast.devices import device_names, find_device
-    from tilecast.errors import Error
-    from tilecast.runtime.check import device_for, is_real
-    from tilecast.targets import find_target, target_names, target_options
-
-    runners: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "options": target_options(name),
-            "runs_on": device and device.name,
-            "simulated": device and not is_real(device),
-        }
-        for name in target_names()
-        for device in [device_for(find_target(name))]
-    ]
-    problems: dict[str, str | None] = dict.fromkeys(device_names())
-    hints: dict[str, str | None] = dict.fromkeys(problems)
-    for name in problems:
-        try:
-            find_device(name)
-        except Error as error:
-            problems[name], hints[name] = error.message, error.hint
-    if as_json:
-        devices = [
-            {"name": name, "available": not why, "reason": why, "hint": hints[name]} for name, why in problems.items()
-        ]
-        _print_json({"targets": runners, "devices": devices})
-        return
-    print(f"{'target':20}{'runs here on':36}options")
-    for each in runners:
-        options = " ".join(f"+{option}" for option in each["options"])
-        place = f"{each['runs_on'] or '-'}{' (simulated)' * bool(each['simulated'])}"
-        print(f"{each['name']:20}{place:36}{options}".rstrip())
-    print(f"\n{'device':20}state")
-    for name in (name for name in problems if not name.startswith("sim:")):
-        print(f"{name:20}{problems[name] or 'ready'}" + (f"\n{'':20}{hints[name]}" if hints[name] else ""))
-    print(f"{'sim:<target>':20}a GPU target's own text, simulated on the CPU")
-
-
-@app.command()
-def cache(
-    action: Annotated[str, typer.Argument(metavar="[show|clear]", show_default=False)] = "show",
-    clear: Annotated[bool, typer.Option("--clear", help="The same as `clear`.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Show the cache of compiled kernels, or clear it. Tuned schedules are kept."""
-    from tilecast.errors import ArgumentError
-    from tilecast.toolchain import upkeep
-    from tilecast.toolchain.cache import cache_folder
-
-    if action not in ("show", "clear"):
-        raise ArgumentError(f"tilecast cache cannot {action!r}", "Write `tilecast cache` or `tilecast cache clear`.")
-    folder, limit = cache_folder(), upkeep.size_limit()
-    if clear or action == "clear":
-        upkeep.trim(folder, 0)
-        if left := upkeep.entries(folder):
-            raise ArgumentError(f"{len(left)} entries of {folder} cannot be removed", "They are in use, or read-only.")
-    sizes, distrust = [entry.size for entry in upkeep.entries(folder)], folder.is_dir() and upkeep.distrust(folder)
-    summary = f"{folder}: {len(sizes)} entries, {sum(sizes) / 2**20:.1f} of {limit / 2**20:g} MiB"
-    contents = {"folder": folder, "entries": len(sizes), "bytes": sum(sizes), "limit": limit, "trusted": not distrust}
-    _print(f"{summary}\nIt is not used, because {distrust}." if distrust else summary, as_json and contents)
-
-
-app.command()(matrix)
+for command in (targets, cache, matrix):
+    app.command()(command)
 
 
 def _parse(kernel: str, words: list[str] | None, schedule: str | None) -> "Invocation":
@@ -294,26 +227,3 @@ def _parse(kernel: str, words: list[str] | None, schedule: str | None) -> "Invoc
 
 def _target_names(options: list[str] | None) -> list[str] | None:
     return [name.strip() for names in options for name in names.split(",")] if options else None
-
-
-def _print(summary: object, contents: object) -> None:
-    if contents:
-        _print_json(contents)
-    else:
-        print(summary)
-
-
-def _print_json(contents: object) -> None:
-    print(json.dumps(_plain(contents)))
-
-
-def _plain(item: Any) -> Any:
-    """JSON has no NaN, infinities or complex numbers, so those become strings."""
-    match item:
-        case dict():
-            return {key: _plain(value) for key, value in item.items()}
-        case list() | tuple():
-            return [_plain(each) for each in item]
-        case None | str() | int():
-            return item
-    return item if isinstance(item, float) and math.isfinite(item) else str(item)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
+from tilecast.cli.printing import AsJson
 from tilecast.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def matrix(
     lanes: Annotated[int | None, typer.Option(help="64 for the wide waves of gfx1100 and gfx1200.")] = None,
     draw: Annotated[str | None, typer.Option(metavar="OPERAND", help="Draw a, b, c, d, a_scale or b_scale.")] = None,
     output: Annotated[Path | None, typer.Option("-o", "--output", help="Write the drawing to an .svg file.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List matrix instructions, show which one a dot gets and why, or draw where its elements live."""
     from tilecast.matrix import catalog, plan

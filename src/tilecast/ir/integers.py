@@ -122,6 +122,8 @@ def simplify(name: str, operands: Sequence[Value], exact: bool) -> Operand | Non
         case "add" | "multiply" if exact and right is not None and (inner := _made_by(a, name)):
             if (first := inner[1].integer) is not None and 0 < first < 1 << 15 and 0 < right < 1 << 15:
                 return apply(name, inner[0], first + right if name == "add" else first * right, exact=True)
+        case "multiply" if right and (whole := _exactly_divided(a)) and right % whole[1] == 0:
+            return apply(name, whole[0], right // whole[1], exact=exact)
         case "subtract" if a is b:
             return 0
         case "subtract" if (inner := _made_by(a, "add")) and inner[0] is b:
@@ -142,6 +144,15 @@ def simplify(name: str, operands: Sequence[Value], exact: bool) -> Operand | Non
             return b if name == "minimum" else a
         case "equal" | "less_equal" | "greater_equal" | "not_equal" | "less" | "greater":
             return name in ("equal", "less_equal", "greater_equal") if a is b else _compare(name, a.facts, b.facts)
+    return None
+
+
+def _exactly_divided(value: Value) -> tuple[Value, int] | None:
+    """The dividend and the constant divisor of a quotient that leaves no remainder."""
+    if isinstance(op := value.op, Elementwise) and op.name == "quotient":
+        dividend, divisor = op.operands[0], op.operands[1].integer
+        if divisor and divisor > 0 and dividend.shape == value.shape and dividend.facts.multiple % divisor == 0:
+            return dividend, divisor
     return None
 
 

@@ -31,10 +31,14 @@ def without_features(arch: str) -> str:
 def family(arch: str) -> str:
     """The architecture whose instructions `arch` shares. It may be spelled as a target, such as `hip:gfx1151`."""
     language, _, name = without_features(str(arch)).rpartition(":")
-    if name not in _NAMES or language not in ("", {"s": "cuda", "g": "hip", "a": "metal"}[_NAMES[name][0]]):
+    if name not in _NAMES or language not in ("", _language(_NAMES[name])):
         nearest = get_close_matches(name, _NAMES) or FAMILIES
         raise ArgumentError(f"{arch!r} is not an architecture with a matrix catalog", f"Try {', '.join(nearest)}.")
     return _NAMES[name]
+
+
+def _language(head: str) -> str:
+    return "cuda" if head in nvidia.ARCHITECTURES else "hip" if head.startswith("gfx") else "metal"
 
 
 @cache

@@ -153,7 +153,7 @@ class Renderer(Statements):
         uses = use_counts(function.body)
         self.body = Body(uses, written, lone=_lone_arrays(function.body, uses))
         with self.names.scope():
-            yield [self.parameter(param, self.name(param)) for param in function.body.params]
+            yield [self.parameter(param, self.name(param, "argument")) for param in function.body.params]
 
     def pointers_written(self, op: Op) -> Sequence[Value]:
         if isinstance(op, Read | Advance):

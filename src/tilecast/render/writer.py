@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from tilecast import dtypes
 from tilecast.errors import Location
+from tilecast.ir.lane import Read
 from tilecast.ir.ops import (
     Elementwise,
 )
@@ -51,6 +53,15 @@ class Body:
     shown: tuple[str, int] | None = None
     reads: bool = False
     latest: Definition | None = None
+
+
+def _role(value: Value) -> str:
+    """A name for a value that has none."""
+    if value.type.space:
+        return "pointer"
+    if isinstance(value.op, Read) and (array := root(value.op.memory).name):
+        return f"{array}_item"
+    return "condition" if value.dtype == dtypes.bool_ else "t"
 
 
 class Writer(Spelling):
@@ -101,8 +112,8 @@ class Writer(Spelling):
             body.waiting[value] = None
 
     def define(self, value: Value, expression: Expression) -> None:
-        constant = not value.type.space or self.is_constant(value)
-        self.line(f"{self.declarator(value.type, self.name(value), constant=constant)} = {expression};")
+        name, constant = self.name(value, _role(value)), not value.type.space or self.is_constant(value)
+        self.line(f"{self.declarator(value.type, name, constant=constant)} = {expression};")
 
     def store(self, place: Expression, value: Value) -> Expression:
         """An assignment. It takes the place of the line before, if that did nothing but name the value."""
