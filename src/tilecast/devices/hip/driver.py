@@ -25,7 +25,7 @@ def load_runtime() -> tuple[Any, int]:
     """`hip.hip`, and the count of GPUs."""
     try:
         api = importlib.import_module("hip").hip
-    except ImportError as error:
+    except (ImportError, AttributeError) as error:  # the latter if a module of the user's is called `hip`
         raise DeviceError("the device `hip` needs hip-python", 'Install it with `pip install ".[hip]"`.') from error
     try:
         status, count = api.hipGetDeviceCount()
