@@ -56,8 +56,7 @@ class HostValues:
         return self.numbers[value] if value.constant is None else value.constant
 
     def integers(self, values: Iterable[Value]) -> tuple[int, ...]:
-        numbers = self.numbers
-        return tuple([int(numbers[each] if each.constant is None else each.constant) for each in values])
+        return tuple([int(self[value]) for value in values])
 
     def fail(self, error: ArgumentError) -> None:
         self.failure = self.failure or error
