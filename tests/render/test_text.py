@@ -6,6 +6,7 @@ import tilecast as tc
 from tilecast.render.expressions import Expression, assignment, binary
 from tilecast.render.library import Library
 from tilecast.render.names import Names, comment, identifier, string_literal
+from tilecast.render.wrapping import wrapped
 
 
 @pytest.mark.parametrize(
@@ -45,10 +46,10 @@ def test_only_the_helpers_in_use_are_emitted():
 
 
 @tc.kernel
-def wrapped_maximum(x, counts):
+def row_maximum(x, counts):
     y = tc.empty(x.shape[:1], x.dtype)
     for i in tc.grid(x.shape[0]):
-        y[i] = tc.max(x[i, :], axis=1)
+        y[i] = tc.max(tc.where(x[i, :] > 0, x[i, :], -tc.inf), axis=1)
     for p in tc.grid(tc.each(len(counts))):
         value, steps = counts[p], 0
         while value < 100:
@@ -60,7 +61,7 @@ def wrapped_maximum(x, counts):
 
 @pytest.mark.parametrize("target", ["c", "cuda:sm_80", "opencl"])
 def test_statements_read_as_a_person_writes_them(target):
-    text = wrapped_maximum.source(target, tc.spec((64, 64), tc.float32), tc.spec(64, tc.int32))
+    text = row_maximum.source(target, tc.spec((64, 64), tc.float32), tc.spec(64, tc.int32))
     assert "MINUS_INFINITY_F32" in text and text.count("0xff800000") == 1
     assert re.search(r"steps\d* \^= value", text)
     assert re.search(r"\(int\)\(\(u32\)value\d* \* 3 \+ 1\)", text)
@@ -72,3 +73,10 @@ def test_only_an_update_of_the_place_itself_is_compound():
     assert assignment(a, binary("subtract", a, binary("subtract", b, a))).text == "a -= b - a"
     assert assignment(a, binary("subtract", binary("subtract", a, b), b)).text == "a = a - b - b"
     assert assignment(a, binary("subtract", b, a)).text == "a = b - a"
+
+
+def test_long_statements_break_between_their_outermost_parts():
+    term = "weigh(" + "x" * 40 + ", y <= z)"
+    assert wrapped(f"  sum({term}, {term}, {term});") == [f"  sum({term}, {term},", f"      {term});"]
+    for whole in (f'  printf("{term}, {term}, {term}");', f"  // {term}, {term}, {term}", "  " + "x" * 130 + " <= y;"):
+        assert wrapped(whole) == [whole]

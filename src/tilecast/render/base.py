@@ -30,7 +30,8 @@ from tilecast.render.library import Library, words
 from tilecast.render.names import comment
 from tilecast.render.source import Source
 from tilecast.render.statements import Statements
-from tilecast.render.writer import WIDTH, Body
+from tilecast.render.wrapping import WIDTH
+from tilecast.render.writer import Body
 from tilecast.targets.target import Target
 
 
@@ -174,4 +175,4 @@ class Renderer(Statements):
                 if len(lines[-1]) + len(param) + 4 > WIDTH:
                     lines.append("   ")
                 lines[-1] += f" {param}" + ("," if k + 1 < len(params) else ") {")
-        return "\n".join([*lines, *self.body.lines, "}"])
+        return "\n".join([*lines, *self.body.text(), "}"])

@@ -18,7 +18,8 @@ from tilecast.render.names import comment
 from tilecast.render.source import Source
 from tilecast.render.wgsl_expressions import RESERVED, WgslSpelling, arguments_of
 from tilecast.render.wgsl_interface import Binding, Entry, WgslSource
-from tilecast.render.writer import WIDTH, Body
+from tilecast.render.wrapping import WIDTH
+from tilecast.render.writer import Body
 from tilecast.targets.target import Target, operation_key
 
 _BUILT_INS = {
@@ -117,7 +118,7 @@ class WgslRenderer(WgslSpelling, Renderer):
 
     def helper_definition(self, symbol: str, params: Sequence[str], result: str | None) -> str:
         head = f"fn {symbol}({', '.join(params)}){f' -> {result}' if result else ''} {{"
-        return "\n".join([head, *self.body.lines, "}"])
+        return "\n".join([head, *self.body.text(), "}"])
 
     def output(self, type: Type, name: str) -> str:
         return f"{name}: ptr<function, {self.type_name(type)}>"

@@ -15,10 +15,10 @@ from tilecast.ir.program import root
 from tilecast.ir.values import Type, Value
 from tilecast.render.expressions import Expression, Spelling, assignment
 from tilecast.render.names import Names, comment
+from tilecast.render.wrapping import WIDTH, wrapped
 from tilecast.targets.target import Target
 
 LONGEST_INLINE, LONGEST_REPEATED = 72, 20
-WIDTH = 120
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,9 @@ class Body:
     shown: tuple[str, int] | None = None
     reads: bool = False
     latest: Definition | None = None
+
+    def text(self) -> list[str]:
+        return [part for line in self.lines for part in wrapped(line)]
 
 
 def _role(value: Value) -> str:
