@@ -2,7 +2,7 @@
 
 A plan holds no addresses, so it serves each call with the same shapes, strides, alignments and integers. What varies
 between those calls arrives in a list of slots: first one for each of the plan's buffers, holding its address (or its
-handle, on a device without addresses), and then the bits of each scalar that follows from a float argument.
+handle, on a device without addresses), and then the bits of each scalar that follows from a float or a counter.
 """
 
 from collections.abc import Mapping, Sequence

@@ -11,6 +11,8 @@ from tilecast.errors import DeviceError
 from tilecast.toolchain import ahead
 from tilecast.toolchain.host import load_library
 
+Maker = Callable[[str, object], Callable[..., Any]]
+
 MOST_TENSORS, MOST_ARGUMENTS, MOST_MAPS = 32, 128, 16
 
 _PYTHON = (
@@ -51,15 +53,12 @@ def _address(function: Any) -> int:
 
 
 @cache
-def _maker() -> Callable[[str, object], Callable[..., Any]] | None:
+def _load() -> Maker | None:
     # The C counts on the interpreter's lock, which a build with a "t" among its flags lacks.
     if sys.implementation.name != "cpython" or "t" in getattr(sys, "abiflags", ""):
         return None
     text = Path(__file__).with_name("shortcuts.c").read_text(encoding="utf-8")
-    try:
-        library = load_library(text, ["-O1"], name="shortcuts")
-    except DeviceError:
-        return None
+    library = load_library(text, ["-O1"], name="shortcuts")
     table = [*(_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON), *map(id, _OBJECTS)]
     (ctypes.c_size_t * len(table)).in_dll(library, "python")[:] = [*table]
     methods = {name: _Method(name.encode(), _address(library[name]), flags) for name, flags in _CONVENTIONS.items()}
@@ -69,13 +68,21 @@ def _maker() -> Callable[[str, object], Callable[..., Any]] | None:
     return lambda name, bound: make(ctypes.addressof(methods[name]), bound, None)
 
 
+@cache
+def _maker() -> Maker | None:
+    ahead.wait(_load)
+    try:
+        return _load()
+    except DeviceError:
+        return None
+
+
 def build_ahead() -> None:
-    ahead.start(_maker)
+    ahead.start(_load)
 
 
 def shortcut(name: str, bound: object) -> Callable[..., Any] | None:
     """A function of shortcuts.c, with `bound` as its `self`."""
-    ahead.wait(_maker)
     make = _maker()
     return make(name, bound) if make else None
 
