@@ -59,7 +59,7 @@ def test_a_child_may_compile_what_another_thread_was_compiling_at_the_fork():
 def test_a_spawned_worker_takes_a_kernel_and_returns_its_result_or_its_error():
     a, kernel = X.reshape(10, 10), matmul.on("cpu").with_schedule(tiles={"i": 6})
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        np.testing.assert_array_equal(pool.submit(kernel, a, a).result(), a @ a)
+        np.testing.assert_array_equal([pool.submit(kernel, a, a).result(), kernel(a, a)], [a @ a] * 2)
         with pytest.raises(tc.ArgumentError) as here:
             kernel(a, a[:3])
         assert str(pool.submit(kernel, a, a[:3]).exception()) == str(here.value)
