@@ -21,7 +21,7 @@ def wrapped(line: str) -> list[str]:
 
 
 def _best_break(line: str, indent: int) -> int | None:
-    """One that leaves the rest short enough is best, then the least nested, then one between arguments, then the last."""
+    """The best leaves the rest short enough; then it is the least nested, after a comma, and the last."""
     depth, options = 0, []
     for match in _BREAK.finditer(line, 0, WIDTH + 1):
         if match[0] in "()[]":
