@@ -69,9 +69,10 @@ def members():
 
 
 def commands():
-    for name, command in sorted(typer.main.get_command(app).commands.items()):
+    whole = typer.main.get_command(app)
+    for name, command in [("", whole), *sorted(whole.commands.items())]:
         options = [option for each in command.params for option in each.opts if option.startswith("-")]
-        yield " ".join(["tilecast", name, *options])
+        yield " ".join(filter(None, ["tilecast", name, *options]))
 
 
 def variables():

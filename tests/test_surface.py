@@ -1,5 +1,7 @@
 """The public names and the stored formats. Each is a promise, so it is listed in surface.txt and in the manual."""
 
+import importlib
+import inspect
 import re
 
 import pytest
@@ -7,6 +9,7 @@ from tests import surface
 from tests.processes import ROOT
 
 import tilecast as tc
+from tilecast.cli import main
 
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md")}
 PROMISED = {
@@ -58,12 +61,29 @@ def test_a_page_has_each_word(section, pages):
 
 
 def test_each_command_has_its_row():
-    assert [line for line in PROMISED["commands"] if f"| `{line.split()[1]}`" not in PAGES["cli.md"]] == []
+    assert [line for line in PROMISED["commands"][1:] if f"| `{line.split()[1]}`" not in PAGES["cli.md"]] == []
 
 
 def test_the_package_lists_nothing_else():
     assert set(dir(tc)) - set(tc.__all__) == {"array", "kernels", "matrix"}
     assert not hasattr(tc, "Definition")
+    for module in (tc.array, tc.kernels, tc.matrix):
+        assert dir(module) == sorted(module.__all__)
+    with pytest.raises(tc.KernelError, match="not made by calling its class"):
+        tc.Kernel(len)
+
+
+@pytest.mark.parametrize("module", surface.MODULES)
+def test_each_function_has_a_docstring(module):
+    found = importlib.import_module(module)
+    items = [getattr(found, name) for name in found.__all__]
+    assert [each for each in items if inspect.isfunction(each) and not each.__doc__] == []
+
+
+def test_the_command_gives_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"tilecast {tc.__version__}\n"
 
 
 @pytest.mark.sample

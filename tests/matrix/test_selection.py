@@ -96,3 +96,11 @@ def test_missing_combinations_list_the_others(arch, types, listed):
 def test_bad_requests(options):
     with pytest.raises(ArgumentError):
         matrix.select("gfx942", "f16", "f16", "f32", **options)
+
+
+def test_names_and_dtypes_take_their_usual_spellings():
+    assert [matrix.family(each) for each in ("GFX1151", " sm90a", "CUDA:SM_80")] == ["gfx1100", "sm_90a", "sm_80"]
+    wmma = matrix.select("gfx1200", "i8", "i8", "i32")
+    assert wmma.with_inputs("int8", "U8") == matrix.select("gfx1200", "i8", "u8", "i32")
+    with pytest.raises(ArgumentError, match="does not multiply float16"):
+        wmma.with_inputs("f16", "f16")

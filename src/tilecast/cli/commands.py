@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tilecast import __version__
 from tilecast.cli.machine import cache, targets
 from tilecast.cli.matrix import matrix
 from tilecast.cli.printing import AsJson, print_json, report
@@ -40,6 +41,19 @@ DeviceName = Annotated[str, typer.Option("--device", help="Where to run. `tileca
 Overrides = Annotated[
     str | None, typer.Option("--schedule", metavar="JSON", help='Overrides, such as {"tiles": {"i": 64}}.')
 ]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tilecast {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @_kernel_command

@@ -56,20 +56,24 @@ def ones(shape: object, dtype: object = dtypes.float32) -> Any:
 
 
 def empty_like(x: object, /, dtype: object = None) -> View:
+    """`tc.empty` with the shape of `x`, and by default its dtype."""
     like = x if isinstance(x, View) else as_tile(x)
     return empty(like.shape, like.dtype if dtype is None else dtype)
 
 
 def full_like(x: object, /, fill_value: object, dtype: object = None) -> Any:
+    """`tc.full` with the shape of `x`, and by default its dtype."""
     like = x if isinstance(x, View) else as_tile(x)
     return full(like.shape, fill_value, like.dtype if dtype is None else dtype)
 
 
 def zeros_like(x: object, /, dtype: object = None) -> Any:
+    """`tc.zeros` with the shape of `x`, and by default its dtype."""
     return full_like(x, 0, dtype)
 
 
 def ones_like(x: object, /, dtype: object = None) -> Any:
+    """`tc.ones` with the shape of `x`, and by default its dtype."""
     return full_like(x, 1, dtype)
 
 

@@ -94,14 +94,17 @@ where = _function("where", 3)
 
 
 def positive(x: object, /) -> Any:
+    """`+x`, which is `x`."""
     return operand(x)
 
 
 def square(x: object, /) -> Any:
+    """`x * x` for each element."""
     return multiply(x, x)
 
 
 def reciprocal(x: object, /) -> Any:
+    """`1 / x` for each element."""
     return divide(1, x)
 
 

@@ -27,16 +27,19 @@ def reshape(x: object, /, shape: object) -> Any:
 
 
 def permute_dims(x: object, /, axes: object) -> Any:
+    """A tile, or a view of an array, with its axes in the order of `axes`."""
     subject, order = _subject(x), shapes.as_tuple(axes)
     return subject.permuted(order) if isinstance(subject, View) else shapes.permute_tile(subject, order)
 
 
 def expand_dims(x: object, /, axis: object = 0) -> Any:
+    """A tile, or a view of an array, with a new axis of size 1."""
     subject = _subject(x)
     return _along(subject, shapes.axis_number(axis, subject.ndim + 1), None)
 
 
 def squeeze(x: object, /, axis: object) -> Any:
+    """A tile, or a view of an array, without these axes of size 1."""
     subject = _subject(x)
     for number in sorted({shapes.axis_number(each, subject.ndim) for each in shapes.as_tuple(axis)}, reverse=True):
         if shapes.dimension(subject.shape[number]) != 1:
@@ -46,6 +49,7 @@ def squeeze(x: object, /, axis: object) -> Any:
 
 
 def flip(x: object, /, axis: object = None) -> Any:
+    """A tile, or a view of an array, in reverse order along `axis` or along all axes."""
     subject = _subject(x)
     for each in range(subject.ndim) if axis is None else shapes.as_tuple(axis):
         subject = _along(subject, shapes.axis_number(each, subject.ndim), slice(None, None, -1))
@@ -53,6 +57,7 @@ def flip(x: object, /, axis: object = None) -> Any:
 
 
 def broadcast_to(x: object, /, shape: object) -> Tile:
+    """A tile repeated to fill `shape`, which holds tile indices and sizes."""
     inside_grid("tc.broadcast_to")
     tile = as_tile(x)
     return tile.like(shapes.broadcast(tile.value, shapes.tile_shape(shape)))

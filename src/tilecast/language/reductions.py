@@ -104,6 +104,7 @@ def sum(x: object, /, axis: object = None, *, dtype: object = None, keepdims: bo
 
 
 def prod(x: object, /, axis: object = None, *, dtype: object = None, keepdims: bool = False) -> Tile:
+    """The product along `axis`, or of the whole tile."""
     value, result = _summable(x, dtype, "tc.prod")
     return Tile(_simple("multiply", value, 1, axis, keepdims).cast(result))
 
@@ -173,10 +174,12 @@ def argmin(x: object, /, axis: object = None, *, keepdims: bool = False) -> Tile
 
 
 def any(x: object, /, axis: object = None, *, keepdims: bool = False) -> Tile:
+    """Whether some element is true, along `axis` or over the whole tile."""
     return Tile(_simple("logical_or", _source(x, "tc.any").cast(dtypes.bool_), False, axis, keepdims))
 
 
 def all(x: object, /, axis: object = None, *, keepdims: bool = False) -> Tile:
+    """Whether every element is true, along `axis` or over the whole tile."""
     return Tile(_simple("logical_and", _source(x, "tc.all").cast(dtypes.bool_), True, axis, keepdims))
 
 
@@ -187,6 +190,7 @@ def cumulative_sum(x: object, /, axis: object = None, *, dtype: object = None) -
 
 
 def cumulative_prod(x: object, /, axis: object = None, *, dtype: object = None) -> Tile:
+    """The running products along an axis, within the tile."""
     value, result = _summable(x, dtype, "tc.cumulative_prod")
     return Tile(_prefixes([value], axis, [constant(1, value.dtype)], _operation("multiply", value))[0].cast(result))
 

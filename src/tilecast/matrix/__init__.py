@@ -5,3 +5,7 @@ from tilecast.matrix.instruction import Instruction
 from tilecast.matrix.selection import Selection, plan, select
 
 __all__ = ["Instruction", "Selection", "family", "instructions", "plan", "select"]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -28,9 +28,14 @@ def without_features(arch: str) -> str:
     return re.sub(r"(gfx\w+)(?::(?:sramecc|xnack)[+-])+$", r"\1", arch)
 
 
+def usual_spelling(name: object) -> str:
+    """An architecture's or a target's name in lower case, with `sm90` and `sm-90` as `sm_90`."""
+    return re.sub(r"\bsm-?(?=\d)", "sm_", str(name).lower().strip())
+
+
 def family(arch: str) -> str:
     """The architecture whose instructions `arch` shares. It may be spelled as a target, such as `hip:gfx1151`."""
-    language, _, name = without_features(str(arch)).rpartition(":")
+    language, _, name = without_features(usual_spelling(arch)).rpartition(":")
     if name not in _NAMES or language not in ("", _language(_NAMES[name])):
         nearest = get_close_matches(name, _NAMES) or FAMILIES
         raise ArgumentError(f"{arch!r} is not an architecture with a matrix catalog", f"Try {', '.join(nearest)}.")

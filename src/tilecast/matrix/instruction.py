@@ -7,7 +7,7 @@ from typing import Literal, Self, get_args
 from tilecast.dtypes import DType
 from tilecast.errors import ArgumentError, UnsupportedError
 from tilecast.layout import Layout
-from tilecast.matrix.elements import element_bits
+from tilecast.matrix.elements import as_element, element_bits
 
 Hazard = Literal[
     "valu_read", "valu_write", "store", "same_accumulator", "overlapping_c", "a_operand", "overwrite_a", "overwrite_c"
@@ -59,7 +59,7 @@ class Instruction:
         return self.cycles and prod(self.shape) * self.blocks / self.cycles
 
     def operand(self, name: str) -> str:
-        if name.lower() not in self.operands:
+        if str(name).lower() not in self.operands:
             raise ArgumentError(f"{self.mnemonic} has no operand {name!r}", f"Use one of: {', '.join(self.operands)}.")
         return name.lower()
 
@@ -86,8 +86,11 @@ class Instruction:
         layout = self.layout(operand)
         return 0 if layout is None else -(-layout.count * self.slot_bits(operand) // 32)
 
-    def with_inputs(self, a: DType, b: DType) -> Self:
+    def with_inputs(self, a: object, b: object) -> Self:
         """The same instruction on another pair of its `formats`."""
+        return self._with_inputs(as_element(a), as_element(b))
+
+    def _with_inputs(self, a: DType, b: DType) -> Self:
         if (a, b) != (self.a, self.b):
             taken = f"any two of {', '.join(map(str, self.formats))}" if self.formats else f"{self.a} and {self.b}"
             raise ArgumentError(f"{self.mnemonic} does not multiply {a} by {b}", f"It takes {taken}.")

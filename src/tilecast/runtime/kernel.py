@@ -44,6 +44,8 @@ class Kernel:
         schedule: Schedule = Schedule(),
         relatives: "dict[tuple[Device | None, Schedule], Kernel] | None" = None,
     ) -> None:
+        if not isinstance(definition, Definition):
+            raise KernelError("a Kernel is not made by calling its class", "Put @tc.kernel on the function.")
         functools.update_wrapper(self, definition.function, updated=())
         self._definition = definition
         self._device = device

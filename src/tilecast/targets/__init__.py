@@ -1,11 +1,10 @@
 """One capability record a target. Passes ask these records what a target can do, and never for its name."""
 
 import difflib
-import re
 from collections.abc import Callable
 
 from tilecast.errors import ArgumentError
-from tilecast.matrix.catalog import without_features
+from tilecast.matrix.catalog import usual_spelling, without_features
 from tilecast.targets import c, cuda, hip, metal, opencl, wgsl
 from tilecast.targets.target import Target
 
@@ -32,8 +31,8 @@ def target_options(name: str) -> tuple[str, ...]:
 
 def find_target(name: str) -> Target:
     """The target with this name, in any letter case. An architecture alone, such as `sm_90a`, will do."""
-    wanted, *options = (part.strip() for part in without_features(str(name).lower().strip()).split("+"))
-    wanted = re.sub(r"\bsm-?(?=\d)", "sm_", wanted).replace("x86_64", "x86-64").replace("arm64", "aarch64")
+    wanted, *options = (part.strip() for part in without_features(usual_spelling(name)).split("+"))
+    wanted = wanted.replace("x86_64", "x86-64").replace("arm64", "aarch64")
     for known, make in _TARGETS.items():
         if wanted in (known, known.partition(":")[2] or known):
             return make(*_in_order(known, options))

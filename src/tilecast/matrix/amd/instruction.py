@@ -111,8 +111,8 @@ class AmdInstruction(Instruction):
     def _has_byte_input(self) -> bool:
         return 8 in (element_bits(self.a), element_bits(self.b))
 
-    def with_inputs(self, a: DType, b: DType) -> Self:
-        return replace(self, a=a, b=b) if a in self.formats and b in self.formats else super().with_inputs(a, b)
+    def _with_inputs(self, a: DType, b: DType) -> Self:
+        return replace(self, a=a, b=b) if a in self.formats and b in self.formats else super()._with_inputs(a, b)
 
     def dtype(self, operand: str) -> DType:
         return dtypes.float8_e8m0fnu if self.operand(operand) in SCALES else super().dtype(operand)

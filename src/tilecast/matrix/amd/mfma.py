@@ -60,9 +60,9 @@ class Mfma(AmdInstruction):
         registers = (*digits(0, run), *digits(0, size // (run * groups), run * groups), *blocks)
         return Layout(registers, (*digits(1, size), *digits(0, groups, run)))
 
-    def with_inputs(self, a: DType, b: DType) -> Self:
+    def _with_inputs(self, a: DType, b: DType) -> Self:
         """Without an 8-bit input, f8f6f4 takes half the cycles."""
-        changed = super().with_inputs(a, b)
+        changed = super()._with_inputs(a, b)
         return replace(changed, cycles=self.shape[0] * (1 + changed._has_byte_input)) if self.formats else changed
 
     def register_files(self, operand: str) -> str:
