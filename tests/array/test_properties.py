@@ -140,6 +140,29 @@ def test_more_random_programs(seed, device):
     compare(seed, device)
 
 
+RESHAPED = {
+    "scan of a transpose": lambda space, x: space.cumulative_sum(space.reshape(x.T, (-1,)), dtype=x.dtype),
+    "scan of repeats": lambda space, x: space.cumulative_sum(space.repeat(x, 2, axis=1), axis=1, dtype=x.dtype),
+    "scan of a product": lambda space, x: space.cumulative_sum(space.reshape(x @ x.T, (-1,)), dtype=x.dtype),
+    "mask of a transpose": lambda space, x: x.T[x.T > 0],
+    "nonzero of every other row": lambda space, x: space.nonzero(x[::2] > 0)[1],
+}
+
+
+@pytest.mark.parametrize("name", RESHAPED)
+def test_a_scan_keeps_its_axis_when_its_operand_is_reshaped(name):
+    x = np.random.default_rng(0).integers(-9, 10, (5, 6)).astype(np.int32)
+    found = RESHAPED[name](xp, xp.asarray(x, device="interpreter"))
+    np.testing.assert_array_equal(np.asarray(found), RESHAPED[name](np, x), strict=True)
+
+
+def test_an_assignment_between_joining_arrays_and_reading_the_result():
+    x = xp.asarray([1, 2, 3, 4], device="interpreter")
+    rolled = xp.roll(x, 1)
+    x[1] = 9
+    assert (rolled.tolist(), x.tolist()) == ([4, 1, 2, 3], [1, 9, 3, 4])
+
+
 def test_composed_views_name_the_elements_that_numpy_does():
     def elements(layout):
         places = itertools.product(*map(range, layout.shape))

@@ -46,6 +46,7 @@ def bind(region: Region, storage: Storage, place: Layout, rewritten: Node | None
     binder.window(storage, root.dtype, out, root.detail if root.op == SCATTER else ())
     for use in reversed(region.operands):
         binder.add(use)
+    binder.number((root, region.identity))  # a piece of a joined array may be stored already
     top = binder.steps.pop() if root.op == SCATTER else Step(SCATTER, root.dtype, (), (len(binder.steps) - 1,))
     own = binder.along(out)
     others = [k for k, axis in enumerate(axes) if k not in own and axis.innermost != len(region.sizes) - 1]

@@ -133,6 +133,8 @@ class _Search:
             return self.expand_product(node, access)
         if node.op == PIECES or (node.op == SCAN and node is not self.region.root):
             raise Needed(node)
+        if node.op == SCAN and self.wanted:
+            raise _Respace(self.wanted)  # its axis is not one of the other shape's
         if node.op == SCAN:
             self.region.loop = node.detail[1]
         if node.op == GATHER and not node.inputs[0].node.storage:
