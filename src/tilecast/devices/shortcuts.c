@@ -180,6 +180,24 @@ EXPORT Object *repeat(Object *self, Object *values) {
   return result;
 }
 
+// Takes a kernel's own arguments, and does what `Kernel._enter` does.
+EXPORT Object *enter(Object *self, Object *const *given, ptrdiff_t count, Object *names) {
+  enum { BINDER, REPEATERS, MISSED, GENERAL };
+  Object *bound = python.call(python.item(self, BINDER), given, (size_t)count, names);
+  if (!bound) {
+    if (!python.error_is(python.any_error)) return NULL;
+    python.clear_error();
+  }
+  Object *repeater = bound ? held(python.look_up(python.item(self, REPEATERS), python.item(bound, 1))) : NULL;
+  Object *values = repeater ? python.item(bound, 0) : NULL, *miss = python.item(self, MISSED);
+  Object *result = repeater ? python.call(python.item(repeater, 0), &values, 1, NULL) : held(miss);
+  python.release(repeater);
+  python.release(bound);
+  if (result != miss) return result;
+  python.release(result);
+  return python.call(python.item(self, GENERAL), given, (size_t)count, names);
+}
+
 // Launches
 
 enum { MOST_ARGUMENTS = 128, MOST_MAPS = 16, MOST_AXES = 5, PROMOTE_128_BYTES = 2 };

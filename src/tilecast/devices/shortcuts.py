@@ -38,8 +38,8 @@ _PYTHON = (
     "PyEval_RestoreThread",
 )
 _OBJECTS = (False, None, sys.intern("is_neg"), sys.intern("is_conj"), Exception, MemoryError)
-_ONE_ARGUMENT, _FAST_CALL = 0x08, 0x80
-_CONVENTIONS = {"identify": _ONE_ARGUMENT, "repeat": _ONE_ARGUMENT, "launch": _FAST_CALL}
+_ONE_ARGUMENT, _FAST_CALL, _KEYWORDS = 0x08, 0x80, 0x02
+_CONVENTIONS = {"enter": _FAST_CALL | _KEYWORDS, "identify": _ONE_ARGUMENT, "repeat": _ONE_ARGUMENT, "launch": _FAST_CALL}
 _LOADED: list[object] = []  # for good, since its functions are handed out
 _DLPACK_MAJOR, _VIEW_FUNCTION = 1, 5
 

@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, overload
 
 from tilecast.devices import find_device
 from tilecast.devices.device import Device
+from tilecast.devices.shortcuts import shortcut
 from tilecast.errors import ArgumentError, KernelError
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.call import MOST_PLANS, Call
@@ -55,8 +57,17 @@ class Kernel:
         self._plans: dict[Hashable, Prepared] = {}
         self._repeaters: dict[tuple[type, ...], Repeater] = {}
         self._repeats: dict[Hashable, Repeat] = {}
+        self._entry: Callable[..., Any] = self._enter
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    else:
+        # A method would pack the arguments and unpack them again, which takes a tenth as long as a launch.
+        __call__ = property(operator.attrgetter("_entry"))
+
+    def _enter(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             values, types = self._binder(*args, **kwargs)
             repeat = self._repeaters[types].call
@@ -66,6 +77,9 @@ class Kernel:
             result = repeat(values)
             if result is not MISS:
                 return result
+        return self._call_anew(*args, **kwargs)
+
+    def _call_anew(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(self._bind(args, kwargs))
 
     def _call(self, values: tuple[Any, ...]) -> Any:
@@ -80,6 +94,8 @@ class Kernel:
             # Calls with these types share one form of key, so an integer that any plan depends on goes into it.
             counters = prepared.counters & repeater.counters if repeater else prepared.counters
             repeater = make_repeater(values, counters, self._repeats)
+            if repeater and repeater.is_native:
+                self._entry = shortcut("enter", (self._binder, self._repeaters, MISS, self._call_anew)) or self._enter
         if repeater:
             self._repeaters[types] = repeater
             if (repeat := make_repeat(call, prepared, repeater)) and (key := repeater.key(values)) is not None:
