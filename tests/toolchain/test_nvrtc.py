@@ -50,8 +50,16 @@ def test_a_failure_has_the_compilers_message():
         compile_cubin(HOLDS_MANY, "sm_80", name="reverse")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked what it has loaded")
+def test_a_library_that_is_already_loaded_needs_no_search(monkeypatch):
+    _, version = nvrtc._load_nvrtc()
+    monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
+    assert nvrtc._load_nvrtc.__wrapped__()[1] == version
+
+
 def test_a_missing_extra_names_the_way_out(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
+    monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
+    monkeypatch.setattr(nvrtc, "_LIBRARY", "libnvrtc.so.0")
     monkeypatch.setattr(nvrtc, "_load_nvrtc", nvrtc._load_nvrtc.__wrapped__)
     with pytest.raises(DeviceError, match=r'pip install "\.\[cuda\]"'):
         compile_cubin("", "sm_80", name="empty")

@@ -1,15 +1,19 @@
 """Compiles CUDA text into cubins with NVRTC, which needs no GPU."""
 
+import ctypes
 import functools
+import os
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tilecast.errors import DeviceError
 from tilecast.toolchain import ahead
 from tilecast.toolchain.cache import file_stem, read_cached
 from tilecast.toolchain.host import compile_error
+
+_LIBRARY = "nvrtc64_130_0.dll" if sys.platform == "win32" else "libnvrtc.so.13"
 
 
 @dataclass(frozen=True)
@@ -73,37 +77,54 @@ def compile_cubin(source: str, architecture: str, *, name: str) -> Cubin:
     return read_cached(name, [source, f"nvrtc {version}", *options], build, read)
 
 
-def _compile(nvrtc: Any, source: str, file_name: str, options: list[str]) -> tuple[bytes | None, str]:
-    def checked(status: Any, *results: Any) -> Any:
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise DeviceError(f"NVRTC failed on {file_name}: {status.name}")
-        return results[0] if results else None
+def _compile(nvrtc: ctypes.CDLL, source: str, file_name: str, options: list[str]) -> tuple[bytes | None, str]:
+    program = ctypes.c_void_p()
 
-    def read(get_size: Any, get: Any) -> bytes:
-        buffer = bytearray(checked(*get_size(program)))
-        checked(*get(program, buffer))
-        return bytes(buffer)
+    def check(status: int) -> None:
+        if status:
+            raise DeviceError(f"NVRTC failed on {file_name}: {nvrtc.nvrtcGetErrorString(status).decode()}")
 
-    program = checked(*nvrtc.nvrtcCreateProgram(source.encode(), file_name.encode(), 0, [], []))
+    def read(product: str) -> bytes:
+        size = ctypes.c_size_t()
+        check(nvrtc[f"nvrtcGet{product}Size"](program, ctypes.byref(size)))
+        buffer = ctypes.create_string_buffer(size.value)
+        check(nvrtc[f"nvrtcGet{product}"](program, buffer))
+        return buffer.raw
+
+    check(nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), file_name.encode(), 0, None, None))
     try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
-        log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0").decode(errors="replace")
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            return None, log or status.name
-        return read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log
+        words = (ctypes.c_char_p * len(options))(*map(str.encode, options))
+        status = nvrtc.nvrtcCompileProgram(program, len(options), words)
+        log = read("ProgramLog").rstrip(b"\0").decode(errors="replace")
+        return (None, log or nvrtc.nvrtcGetErrorString(status).decode()) if status else (read("CUBIN"), log)
     finally:
-        nvrtc.nvrtcDestroyProgram(program)
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
 @functools.cache
-def _load_nvrtc() -> tuple[Any, tuple[int, int]]:
+def _load_nvrtc() -> tuple[ctypes.CDLL, tuple[int, int]]:
     try:
-        from cuda.bindings import nvrtc
-
-        _, major, minor = nvrtc.nvrtcVersion()
+        nvrtc = _already_loaded() or _search()
     except (ImportError, RuntimeError, OSError) as error:
         raise DeviceError(
             f"compiling for CUDA needs cuda-bindings and NVRTC: {str(error).partition(chr(10))[0]}",
             'Install them with `pip install ".[cuda]"`.',
         ) from error
-    return nvrtc, (major, minor)
+    nvrtc.nvrtcGetErrorString.restype = ctypes.c_char_p
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    nvrtc.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return nvrtc, (major.value, minor.value)
+
+
+def _already_loaded() -> ctypes.CDLL | None:
+    """PyTorch loads it. The search would find the same one, after importing fifty modules."""
+    try:
+        return ctypes.CDLL(_LIBRARY, os.RTLD_NOLOAD) if sys.platform == "linux" else None
+    except OSError:
+        return None
+
+
+def _search() -> ctypes.CDLL:
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path or _LIBRARY)
