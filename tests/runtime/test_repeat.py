@@ -68,6 +68,10 @@ def test_faulty_calls_are_refused_after_sound_ones(kernel_of):
     for faulty, message in ((X.to("meta"), "is on meta"), (X.to_sparse(), "not a strided")):
         with pytest.raises(tc.ArgumentError, match=message):
             kernel(faulty, 2.0, torch.empty(32))
+    for arguments, keywords in (((), {}), ((X, 2.0), {"factor": 1.0}), ((X,), {"unknown": 1})):
+        with pytest.raises(tc.ArgumentError, match="Call it as scale"):
+            kernel(*arguments, **keywords)
+    assert torch.equal(kernel(factor=3.0, x=X), X * 3) and torch.equal(kernel(factor=3.0, x=X), X * 3)
     assert kernel(X[:0], 2.0).shape == kernel(X[:0], 2.0).shape == (0,)
 
 

@@ -1,4 +1,4 @@
-// A repeated call on PyTorch's tensors, and a CUDA launch, as built-in functions.
+// A repeated call on PyTorch's tensors, and a CUDA launch, as built-in functions. Each has a twin in Python.
 // Python's own functions arrive as pointers, so this needs neither its headers nor its library.
 #include <stddef.h>
 #include <stdint.h>
@@ -71,7 +71,7 @@ typedef struct {
 } Signature;
 
 enum { MOST_TENSORS = 32, MOST_WORDS = 512, COMPLEX = 5 };
-enum { SIGNATURE, READ_SCALARS, REPEATS, MISS };                                // the items of `self`
+enum { SIGNATURE, READ_SCALARS, REPEATS, MISS };                             // the items of `self`
 enum { IS_CURRENT, ALLOCATORS, LATE_BITS, BITS_FOR, STREAM, RUN, RESULTS };  // the fields of a `Repeat`
 
 // Gives bytes that tell the tensors from any that would need another plan, or None, and adds their addresses to
@@ -111,7 +111,7 @@ static Object *describe(const Signature *signature, Object *values, Object *slot
   return python.bytes((const char *)key, (char *)end - (char *)key);
 }
 
-// A call's key, or None if it has none. `scalars` becomes their key and their floats, if there are any scalars.
+// A call's key, or None if it has none. `scalars` becomes what the reader gives, if the call has any.
 static Object *key_of(Object *self, Object *values, Object *slots, Object **scalars) {
   Object *tensors = describe((const Signature *)python.data(python.item(self, SIGNATURE)), values, slots);
   Object *read_scalars = python.item(self, READ_SCALARS);
@@ -138,7 +138,7 @@ static Object *miss_after(Object *self, Object *error) {
   return held(python.item(self, MISS));
 }
 
-// Gives 1 once the bits that follow from the floats are in `slots`, 0 if they need another plan, or -1.
+// Gives 1 once the bits that follow from floats and counters are in `slots`, 0 if they need another plan, or -1.
 static int add_bits(Object *known, Object *floats, Object *values, Object *slots) {
   Object *bits = python.look_up(python.item(known, LATE_BITS), floats), *arguments[] = {floats, values};
   bits = bits ? held(bits) : python.call(python.item(known, BITS_FOR), arguments, 2, NULL);
@@ -151,7 +151,8 @@ static Object *perform(Object *self, Object *known, Object *values, Object *scal
   const Signature *signature = (const Signature *)python.data(python.item(self, SIGNATURE));
   int ready = truth(python.call(python.item(known, IS_CURRENT), NULL, 0, NULL));
   Object *allocators = python.item(known, ALLOCATORS);
-  for (ptrdiff_t k = 0, count = python.length(allocators); ready > 0 && k < count; k++) {
+  const ptrdiff_t count = python.length(allocators);
+  for (ptrdiff_t k = 0; ready > 0 && k < count; k++) {
     Object *tensor = python.call(python.item(allocators, k), NULL, 0, NULL);
     Tensor t;
     if (!tensor) return miss_after(self, python.memory_error);
@@ -163,8 +164,8 @@ static Object *perform(Object *self, Object *known, Object *values, Object *scal
   Object *arguments[] = {slots, python.call(python.item(known, STREAM), NULL, 0, NULL)};
   const int ran = arguments[1] ? truth(python.call(python.item(known, RUN), arguments, 2, NULL)) : -1;
   python.release(arguments[1]);
-  if (ran < 0 || truth(python.extend(made, values)) < 0) return NULL;
-  return python.call(python.item(known, RESULTS), &made, 1, NULL);
+  if (ran < 0 || (count && truth(python.extend(made, values)) < 0)) return NULL;
+  return python.call(python.item(known, RESULTS), count ? &made : &values, 1, NULL);
 }
 
 // Takes the tuple of a call's arguments, and does what `_repeater` in runtime/repeat.py does.

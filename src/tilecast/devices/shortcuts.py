@@ -39,7 +39,12 @@ _PYTHON = (
 )
 _OBJECTS = (False, None, sys.intern("is_neg"), sys.intern("is_conj"), Exception, MemoryError)
 _ONE_ARGUMENT, _FAST_CALL, _KEYWORDS = 0x08, 0x80, 0x02
-_CONVENTIONS = {"enter": _FAST_CALL | _KEYWORDS, "identify": _ONE_ARGUMENT, "repeat": _ONE_ARGUMENT, "launch": _FAST_CALL}
+_CONVENTIONS = {
+    "enter": _FAST_CALL | _KEYWORDS,
+    "identify": _ONE_ARGUMENT,
+    "repeat": _ONE_ARGUMENT,
+    "launch": _FAST_CALL,
+}
 _LOADED: list[object] = []  # for good, since its functions are handed out
 _DLPACK_MAJOR, _VIEW_FUNCTION = 1, 5
 
@@ -58,7 +63,7 @@ def _load() -> Maker | None:
     if sys.implementation.name != "cpython" or "t" in getattr(sys, "abiflags", ""):
         return None
     text = Path(__file__).with_name("shortcuts.c").read_text(encoding="utf-8")
-    library = load_library(text, ["-O1"], name="shortcuts")
+    library = load_library(text, ["-O2"], name="shortcuts")
     table = [*(_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON), *map(id, _OBJECTS)]
     (ctypes.c_size_t * len(table)).in_dll(library, "python")[:] = [*table]
     methods = {name: _Method(name.encode(), _address(library[name]), flags) for name, flags in _CONVENTIONS.items()}

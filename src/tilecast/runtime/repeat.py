@@ -43,7 +43,7 @@ class Repeat(NamedTuple):
     bits_for: Callable[[Hashable, Values], tuple[int, ...] | None]
     stream: Callable[[], int]
     run: Runner
-    results: Callable[[list[Any]], Any]
+    results: Callable[[Sequence[Any]], Any]
     address: Callable[[Any], int]
     hazards: Sequence[Hazard]
 
@@ -207,7 +207,7 @@ def _hazards(call: Call, prepared: Prepared) -> list[Hazard]:
     ]
 
 
-def _result_picker(call: Call, prepared: Prepared) -> Callable[[list[Any]], Any]:
+def _result_picker(call: Call, prepared: Prepared) -> Callable[[Sequence[Any]], Any]:
     """Picks the results out of the allocations followed by the arguments."""
     made = len(prepared.allocations)
     positions = [*(made + prepared.specialized.returned.get(number, number) for number in call.operands), *range(made)]
