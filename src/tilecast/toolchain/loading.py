@@ -16,7 +16,7 @@ _unload = getattr(_ctypes, "FreeLibrary" if sys.platform == "win32" else "dlclos
 
 
 def load_privately(path: Path, *needed: str) -> ctypes.CDLL:
-    """A library that stays loaded while the result is alive, whatever becomes of its file. `needed` ones stay for good."""
+    """A library that stays loaded while the result is alive, whatever becomes of its file. `needed` ones stay."""
     try:
         for each in needed:
             ctypes.CDLL(each)
