@@ -73,7 +73,7 @@ def speaks(device, language):
 
 def flushes(device):
     """Whether arithmetic may take float32's subnormals for zero."""
-    return speaks(device, "wgsl") or device.startswith("metal")
+    return speaks(device, "wgsl") or speaks(device, "metal")
 
 
 def untouched_by_flushing(device, *arrays, least=LEAST_NORMAL):

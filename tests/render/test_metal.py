@@ -47,3 +47,16 @@ def test_a_launch_has_fewer_threads_than_metal_can_number():
         return "threadgroups_per_grid" in rows.source("metal", tc.spec((count, 4), tc.int8))
 
     assert strides_over_programs(1 << 27) and not strides_over_programs(1 << 20)
+
+
+def test_what_must_survive_the_flushing_of_subnormals():
+    @tc.kernel(fast_math=True)
+    def tries(x, y):
+        out = tc.empty((3, x.shape[0]), x.dtype)
+        for i in tc.grid(x.shape[0]):
+            out[0, i], out[1, i], out[2, i] = x[i] + x[i], x[i].astype(tc.bool), x[i] / y[i]
+        return out
+
+    x, y = np.float32([1e-40, np.inf, 2.0**127]), np.float32([np.inf, 3e38, 2.0**127])
+    same(tries.on("sim:metal")(x, y), np.float32([[0, np.inf, np.inf], [1, 1, 1], [0, np.inf, 1]]))
+    assert x[0] + x[0] > 0

@@ -36,7 +36,8 @@ def cast(x: Value, dtype: DType) -> Value:
         nibble = convert(x.bitcast(uint8), int32) & 15
         return ((nibble ^ 8) - 8 if source == dtypes.int4 else nibble).cast(dtype)
     if dtype == dtypes.bool_:
-        return x.not_equal(0)
+        # A target that flushes would take a subnormal for zero in a comparison.
+        return (x.bitcast(int32) & 0x7FFFFFFF if source == float32 else x).not_equal(0)
     if dtypes.is_narrow_float(dtype):
         return _narrow(x, dtype) if source == float32 else _to_odd_float32(x, dtype).cast(dtype)
     if dtypes.is_float(source) and dtypes.is_integer(dtype):

@@ -33,7 +33,10 @@ static inline float copysign_f32(float x, float sign) { return metal::copysign(x
 static inline float fma_f32(float a, float b, float c) { return metal::fma(a, b, c); }
 
 // A row shares one reciprocal. The `fast::` functions are undefined on NaN and infinity, so none is used.
-static inline float fast_divide_f32(float a, float b) { return a * (1.0f / b); }
+static inline float fast_divide_f32(float a, float b) {
+  const float scale = metal::fabs(b) > 1e37f ? 0.25f : 1.0f;  // keeps the reciprocal from being flushed
+  return a * scale * (1.0f / (b * scale));
+}
 
 // Metal leaves `%` undefined if an operand is negative.
 static inline int modulo_i32(int a, int b) { return a - a / b * b; }

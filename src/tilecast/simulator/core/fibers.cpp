@@ -1,4 +1,4 @@
-// Switches between stacks, keeping the registers that a callee must keep.
+// Switches between stacks, keeping the registers that a callee must keep. All stacks share the mode of float arithmetic.
 #include "support.h"
 
 #ifdef __APPLE__
@@ -18,6 +18,9 @@ asm(SWITCH_LABEL
     "pop %r15\n pop %r14\n pop %r13\n pop %r12\n pop %rbx\n pop %rbp\n"
     "ret\n" SWITCH_END);
 constexpr int SAVED_WORDS = 8, RETURN_WORD = 6;  // the last word stands for the return address of the first frame
+constexpr unsigned long FLUSHING_MODE = 0x8040;
+static unsigned long float_mode() { return __builtin_ia32_stmxcsr(); }
+static void set_float_mode(unsigned long mode) { __builtin_ia32_ldmxcsr(mode); }
 #elif defined(__aarch64__) && !defined(_WIN32)
 asm(SWITCH_LABEL
     "sub sp, sp, #160\n"
@@ -31,6 +34,13 @@ asm(SWITCH_LABEL
     "add sp, sp, #160\n"
     "ret\n" SWITCH_END);
 constexpr int SAVED_WORDS = 20, RETURN_WORD = 1;
+constexpr unsigned long FLUSHING_MODE = 1 << 24;
+static unsigned long float_mode() {
+  unsigned long mode;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+static void set_float_mode(unsigned long mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #else
 #error "the simulator runs on x86-64 and 64-bit Arm, under Linux or macOS"
 #endif

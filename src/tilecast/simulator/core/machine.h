@@ -129,6 +129,7 @@ struct Access {
 constexpr u32 IN_FLIGHT = 1u << 31;  // epochs from here up are known to nobody, and name an unfinished copy
 
 // What a vendor's instructions define.
+extern const bool FLUSHES_SUBNORMALS;
 void begin_cluster();
 void end_lane(Lane& lane);
 void end_block(Block& block);

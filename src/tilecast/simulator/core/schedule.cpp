@@ -175,9 +175,12 @@ EXPORT int simulator_advance() {
     sigaction(SIGNALS[index], nullptr, saved_handlers[index]);
     signal(SIGNALS[index], on_signal);
   }
+  const u64 callers_mode = float_mode();
+  if (FLUSHES_SUBNORMALS) set_float_mode(callers_mode | FLUSHING_MODE);
   const u32 first_turn = turns;
   for (u32 slice = 0; slice < SLICES_A_VISIT && status == RUNNING && turns - first_turn < 64 * TURNS_A_SLICE; slice++)
     run_slice();
+  set_float_mode(callers_mode);
   restore_handlers();
   return status;
 }

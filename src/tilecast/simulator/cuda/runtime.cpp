@@ -3,6 +3,8 @@
 
 namespace __sim {
 
+const bool FLUSHES_SUBNORMALS = false;
+
 void begin_cluster() {
   reset_control();
   reset_memory_barriers();

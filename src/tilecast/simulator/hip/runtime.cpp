@@ -4,6 +4,8 @@
 
 namespace __sim {
 
+const bool FLUSHES_SUBNORMALS = false;
+
 static List<bool> released;  // by lane: whether a fence has come since its last barrier
 
 u32 lane_number() { return machine.current->position; }

@@ -5,6 +5,8 @@
 
 namespace __sim {
 
+const bool FLUSHES_SUBNORMALS = true;
+
 static Format format_of(Element element) {
   return {element == Element::f16 ? 5u : 8u, element == Element::f16 ? 10u : 7u, Specials::infinity_and_nan};
 }
