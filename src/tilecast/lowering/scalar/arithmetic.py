@@ -87,7 +87,8 @@ def _odd_fma(a: Value, b: Value, c: Value) -> Value:
     """For widened narrow floats, whose product is exact unless it leaves float32's range."""
     product = a * b
     fused = apply("fma", a, b, c)
-    usual = apply("isfinite", product) & _is_ordinary(fused) & (apply("abs", product) >= 2.0**-134)
+    # A tiny product's last bits may be flushed. `c` is then too near it for the fused sum to make a false tie.
+    usual = apply("isfinite", product) & _is_ordinary(fused) & (apply("abs", product) >= 2.0**-110)
     return named(where(usual, odd_sum(product, c), fused))
 
 
