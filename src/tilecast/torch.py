@@ -3,7 +3,6 @@
 import inspect
 import json
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ import torch
 
 from tilecast import dtypes
 from tilecast.errors import ArgumentError, UnsupportedError
+from tilecast.ir.exact import ANY_NUMBER
 from tilecast.ir.ops import Elementwise
 from tilecast.ir.program import Allocate, Guard, Program, returned_arrays, root
 from tilecast.ir.tile import Array
@@ -27,11 +27,7 @@ __all__ = ["custom_op"]
 _SCHEMA_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str", torch.dtype: "ScalarType"}
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _SYMBOLIC: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "negative": operator.neg,
-    "abs": abs,
+    **ANY_NUMBER,
     "minimum": torch.sym_min,
     "maximum": torch.sym_max,
     "floor_divide": lambda a, b: a // b if b != 0 else 0,
@@ -40,12 +36,6 @@ _SYMBOLIC: dict[str, Callable[..., Any]] = {
     "modulo": lambda a, b: a % b if a >= 0 and b > 0 else NotImplemented,
     "shift_left": lambda a, b: a * (1 << int(b)) if 0 <= b < 64 else NotImplemented,
     "shift_right": lambda a, b: a // (1 << int(b)) if 0 <= b < 64 else NotImplemented,
-    "equal": operator.eq,
-    "not_equal": operator.ne,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
     "to_index": lambda a: a,
 }
 

@@ -29,6 +29,7 @@ _ON_BOOLS |= {"where", COPY, "real", "conj", "abs", *operations.ROUNDING}
 _REAL = (operations.COMPARISONS | operations.FLOAT_BINARY) - {"equal", "not_equal", "divide"}
 _REAL |= {"floor_divide", "remainder", "minimum", "maximum", "ceil", "floor", "trunc", "erf", "signbit"}
 _UNCHANGED_BELOW = {"real": COMPLEX, "conj": COMPLEX, "abs": INTEGER, **dict.fromkeys(operations.ROUNDING, FLOAT)}
+_AS_LEVEL: dict[int, Any] = {BOOL: lambda x: int(bool(x)), INTEGER: int, FLOAT: float, COMPLEX: complex}
 
 
 def is_operand(value: object) -> bool:
@@ -47,7 +48,7 @@ def constant(number: Any, dtype: DType, device: Device, shape: Shape) -> Ref:
             raise leaked("a number")
         node, layout = CONTEXT.trace.parameter(number, dtype, device)
         return Ref(node, layout.broadcast(shape))
-    exact = (lambda x: int(bool(x)), int, float, complex)[level(dtype)](number)
+    exact = _AS_LEVEL[level(dtype)](number)
     return Ref(Node(CONSTANT, dtype, (), device, (), exact), Layout(shape, (0,) * len(shape)))
 
 
@@ -156,10 +157,12 @@ def where(condition: Array, x1: Any, x2: Any, /) -> Array:
 def clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
     """`x` within the bounds that are given, in its own dtype. NaN in any of them gives NaN."""
     result = positive(x)
-    for bound, function, side in ((min, maximum, 0), (max, minimum, 1)):
-        if bound is None:
-            continue
-        if dtypes.is_integer(x.dtype) and number_level(bound) == INTEGER:
-            bound = (builtins.max, builtins.min)[side](bound, dtypes.integer_range(x.dtype)[side])
-        result = function(result, bound)
+    if dtypes.is_integer(x.dtype):
+        least, greatest = dtypes.integer_range(x.dtype)
+        min = builtins.max(min, least) if number_level(min) == INTEGER else min
+        max = builtins.min(max, greatest) if number_level(max) == INTEGER else max
+    if min is not None:
+        result = maximum(result, min)
+    if max is not None:
+        result = minimum(result, max)
     return cast(result, x.dtype)

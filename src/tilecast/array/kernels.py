@@ -40,9 +40,8 @@ def rows(recipe: Recipe, arguments: Sequence[Any]) -> None:
                 shape = Tiles(recipe, arguments, [*i, None], frame, {}).shape(step.axes)
                 total = tc.full(shape, identity(step.combine, step.dtype), step.dtype)
                 for j in tc.tiles(length):
-                    total = getattr(tc, step.combine)(
-                        total, Tiles(recipe, arguments, [*i, j], frame, totals).fold(step)
-                    )
+                    part = Tiles(recipe, arguments, [*i, j], frame, totals).fold(step)
+                    total = getattr(tc, step.combine)(total, part)
                 totals = totals | {number: total}
         if recipe.steps[-1].op == SCAN:
             _scan(recipe, arguments, i, length, totals)
