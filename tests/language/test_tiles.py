@@ -166,12 +166,13 @@ def test_a_combiner_may_branch_loop_and_use_arguments():
 
 
 def test_random_is_threefry_whatever_the_dtype_of_its_counters():
-    """The first words of the known answers that come with Random123 for threefry2x32 with 20 rounds."""
-    assert on_tiles(lambda x: tc.random(0, x), np.zeros(1, np.int32)) == (0x6B200159 >> 8) / 2**24
-    for dtype in (np.int8, np.int64):
-        assert on_tiles(tc.random, -1, np.full(1, -1, dtype)) == (0x1CB996FC >> 8) / 2**24
-    counter = np.array([0x85A308D3_243F6A88], np.uint64)
-    assert on_tiles(tc.random, 0x03707344_13198A2E, counter) == (0xC4923A9C >> 8) / 2**24
+    """Known answers that come with Random123 for threefry2x32 with 20 rounds. An odd counter takes the second word."""
+    first = on_tiles(lambda x: tc.random(0, x), np.arange(2, dtype=np.int32))
+    assert (first * 2**24).tolist() == [0x6B200159 >> 8, 0x99BA4EFE >> 8]
+    counters = np.array([0x85A308D3_243F6A88, 0x85A308D3_243F6A89], np.uint64)
+    assert (on_tiles(tc.random, 0x03707344_13198A2E, counters) * 2**24).tolist() == [0xC4923A9C >> 8, 0x483DF7A0 >> 8]
+    narrow, wide = (on_tiles(tc.random, -1, np.full(1, -1, dtype)) for dtype in (np.int8, np.int64))
+    assert narrow == wide != on_tiles(tc.random, -1, np.full(1, 0xFFFFFFFF, np.int64))
 
 
 def test_a_run_time_index_past_a_tile_gives_zero():

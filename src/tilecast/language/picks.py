@@ -169,7 +169,7 @@ def join(parts: Sequence[Value], axis: int) -> Value:
     result, start = builder.splat(constant(0, parts[0].dtype), shape), 0
     for part, length in zip(parts, lengths):
         if length:
-            chosen = builder.minimum(builder.maximum(line - start, 0), length - 1)
+            chosen = (line + -start % length) % length
             moved = pick_along(part, axis, shapes.place(chosen, shape, axis))
             result = builder.where(shapes.place(line >= start, shape, axis), moved, result)
         start += length

@@ -27,7 +27,7 @@ def _words(item: object, what: str) -> tuple[Value, Value]:
     return value.cast(dtypes.uint32), high.cast(dtypes.uint32)
 
 
-def _threefry(key_low: Value, key_high: Value, a: Value, b: Value) -> Value:
+def _threefry(key_low: Value, key_high: Value, a: Value, b: Value) -> tuple[Value, Value]:
     def add(x: Value, y: Value | int) -> Value:
         return active().apply("add", x, y)
 
@@ -38,7 +38,7 @@ def _threefry(key_low: Value, key_high: Value, a: Value, b: Value) -> Value:
             a = add(a, b)
             b = (b << rotation | b >> 32 - rotation) ^ a
         a, b = add(a, keys[step % 3]), add(b, add(keys[(step + 1) % 3], step))
-    return a
+    return a, b
 
 
 def random(seed: object, counters: object) -> Tile:
@@ -47,5 +47,8 @@ def random(seed: object, counters: object) -> Tile:
         inside_grid("tc.random")
     words = *_words(seed, "seed"), *_words(counters, "counter")
     shape = shapes.broadcast_shapes(word.shape for word in words)
-    bits = _threefry(*(shapes.spread(word, shape) for word in words))
+    key_low, key_high, low, high = (shapes.spread(word, shape) for word in words)
+    # Two neighbouring counters share a block's two words, so a thread that holds both computes the block once.
+    even, odd = _threefry(key_low, key_high, low & ~1, high)
+    bits = active().where((low & 1).equal(0), even, odd)
     return Tile(active().apply("multiply", (bits >> 8).cast(dtypes.int32).cast(dtypes.float32), 2.0**-24))

@@ -45,6 +45,7 @@ def _target(architecture: str) -> Target:
         shared_bytes=shared * 1024,
         registers=65536,
         processors=processors,
+        shared_atomics=True,
         matrix_loads=True,
         matrix_stores=version >= 90,
         asynchronous_copies=version >= 80,

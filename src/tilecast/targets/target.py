@@ -56,6 +56,7 @@ class GpuTarget(Target):
     `processors` is the typical count of multiprocessors, which guides default schedules and nothing else.
     `wave_matrices` take their fragments by plain loads. A launch has fewer than `launch_threads` in all.
     `scoped_barriers` can order shared memory alone. A `slow_maximum` of floats takes several instructions.
+    With `shared_atomics`, the native atomics work on shared memory too.
     """
 
     subgroup: int
@@ -69,6 +70,7 @@ class GpuTarget(Target):
     copy_engine: bool = False
     wave_matrices: bool = False
     scoped_barriers: bool = False
+    shared_atomics: bool = False
     slow_maximum: bool = False
     banks: Banks | None = None
     launch_threads: int | None = None

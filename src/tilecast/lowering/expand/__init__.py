@@ -5,7 +5,7 @@ Each returns its input when there is nothing to do.
 
 from tilecast.lowering.expand.atomics import expand_atomics
 from tilecast.lowering.expand.complex import split_complex
-from tilecast.lowering.expand.networks import expand_ordered_reductions, expand_scans, expand_sorts
+from tilecast.lowering.expand.ordered import expand_ordered_reductions
 from tilecast.lowering.expand.packed import expand_packed_loads, expand_packed_stores
 
 __all__ = [
@@ -13,7 +13,5 @@ __all__ = [
     "expand_ordered_reductions",
     "expand_packed_loads",
     "expand_packed_stores",
-    "expand_scans",
-    "expand_sorts",
     "split_complex",
 ]

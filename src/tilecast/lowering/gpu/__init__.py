@@ -183,15 +183,12 @@ class GpuChoices:
 
 def _lower(program: Program, target: GpuTarget, choices: Sequence[GridChoice], launches: list[Launch]) -> Program:
     """Adds each launch to `launches` as it is made."""
-    steps = {axis: step for choice in choices for axis, step in choice.steps}
     program = expand.split_complex(program)
     oversized = [(op, choice) for grid, choice in zip(_grids(program), choices) if choice.unrolled for op in walk(grid)]
     dots: set[Op] = {op for op, choice in oversized if isinstance(op, Dot) and not is_sliced(op, choice, target)}
     program = unroll_dots(program, dots)
     program = expand.expand_packed_stores(program)
-    program = expand.expand_sorts(program, steps)
-    program = expand.expand_scans(program, steps)
-    program = expand.expand_ordered_reductions(program, steps)
+    program = expand.expand_ordered_reductions(program)
     host = Builder()
     for op in program.body.ops:
         if not isinstance(op, Grid):

@@ -5,10 +5,14 @@ conflict with its like. A "turn" reads one of two buffers that take turns, which
 read" ends a ring, which has ordered its own accesses. "keep" only keeps a buffer alive.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
+from tilecast.ir.analysis import defined_in
 from tilecast.ir.lane import Declare, Intrinsic
-from tilecast.ir.ops import Block, For, If, Op, While, blocks_of, walk
+from tilecast.ir.ops import Block, For, If, Op, While, blocks_of, operands_of, walk
+from tilecast.ir.program import root
+from tilecast.ir.tile import Store
 from tilecast.ir.values import Value
 from tilecast.layout.shared import LINE_BYTES
 from tilecast.lowering.gpu.passes import Pass
@@ -30,6 +34,24 @@ def _touch(op: Op) -> Touch | None:
     if not (isinstance(op, Intrinsic) and op.name == "touch"):
         return None
     return (op.operands[0] if op.operands else op.parameters[1], str(op.parameters[0]))
+
+
+def lone_stores(body: Block) -> set[Value]:
+    """The arrays that need no barriers: one store touches them, at other places in each step of the loops around it."""
+    ops = list(walk(body))
+    touches = Counter(root(each) for op in ops for each in operands_of(op) if each.type.space)
+    stores = {op for op in ops if isinstance(op, Store) and touches[root(op.array.pointer)] == 1}
+    for loop in (op for op in ops if isinstance(op, For | While)):
+        stores -= {op for op in stores.intersection(walk(loop)) if not (isinstance(loop, For) and _moves_on(op, loop))}
+    return {root(op.array.pointer) for op in stores}
+
+
+def _moves_on(op: Store, loop: For) -> bool:
+    return op.array.pointer not in defined_in(loop) and any(
+        index.value is loop.body.params[0]
+        and loop.step.facts.low >= (1 if index.along is None else op.value.sizes[index.along])
+        for index in op.indices
+    )
 
 
 def allocate_shared_memory(body: Block) -> SharedMemory:

@@ -28,6 +28,7 @@ from tilecast.lowering.gpu.programs import LANE_BLOCK, number_programs
 from tilecast.lowering.gpu.ranks import reduce_by_rank
 from tilecast.lowering.gpu.sizes import fix_tile_sizes
 from tilecast.lowering.gpu.slices import slice_dots
+from tilecast.lowering.gpu.streams import load_before_reducing, reduce_after_loops
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
 from tilecast.targets.target import GpuTarget
@@ -67,6 +68,7 @@ def lower_grid(
         body = copy_ahead(body, choice.stages)
     if choice.stages > 1:
         body = load_ahead(body)
+    body = load_before_reducing(body, choice.threads)
     body = delay_last_dots(body)
     body = mask_last_steps(body) if target.wave_matrices else skip_idle_masks(body)
     if fast_math:
@@ -76,6 +78,7 @@ def lower_grid(
     producers = producer_threads(body, choice, target)
     offloader = StoreOffloader(body, host, target.subgroup) if producers else None
     body = assign_layouts(body, choice.threads, target.warp, offloader)
+    body = reduce_after_loops(body)
     body = scheduled = place_waits(body)
     body = distribute_to_lanes(body, target, choice)
     body = address_texels(body, choice.images)

@@ -5,7 +5,7 @@ broadcasts and reductions, and each group that is left takes the layout that sui
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -24,19 +24,22 @@ from tilecast.ir.ops import (
     results_of,
     walk,
 )
-from tilecast.ir.tile import Access, Arrange, Atomic, Iota, Load, Pick, Reduce, Store, accessed
+from tilecast.ir.tile import Access, Arrange, Atomic, Iota, Load, Pick, Reduce, Scan, Sort, Store, accessed
 from tilecast.ir.values import Type, Value
-from tilecast.layout.distributed import Layout, digits
+from tilecast.layout.distributed import Digit, Layout, digits
 from tilecast.lowering.gpu.alignment import element_bits
 from tilecast.lowering.gpu.engine import StoreOffloader
 from tilecast.lowering.gpu.images import in_whole_texels
 from tilecast.lowering.gpu.ops import Convert, EachValid, Multiply, Stage
 from tilecast.lowering.gpu.passes import Pass, in_shared
+from tilecast.lowering.gpu.renaming import all_digits, carried_over, find_renaming
 from tilecast.lowering.gpu.vectors import access_width, coalesced, inner_axis
 
 Node = Value | Op
 SECTOR_BITS = 256
 DEEPEST_FREE = 12
+MOST_PARTS = 8
+SORTED_BY_LANES = 128
 
 
 def assign_layouts(body: Block, threads: int, warp: int, offloader: StoreOffloader | None) -> Block:
@@ -75,11 +78,40 @@ class _Groups:
                 self.links[self.find(op)].append(op)
             elif isinstance(op, Access):
                 self.accesses[self.find(op)].append(op)
+        self.renamings = list(self.find_renamings())
+        self.kept = self.find_kept()
         self.choose()
+
+    def find_renamings(self) -> Iterator[tuple[Node, Node, dict[Digit, Digit]]]:
+        """Two groups that a pick joins, with the second's name for each digit that both have. Each pair comes twice."""
+        for op in self.ops:
+            if isinstance(op, Pick) and op.result.shape:
+                smaller, larger = sorted(prod(each.sizes) for each in (op.source, op.result))
+                if larger <= MOST_PARTS * smaller and (renaming := find_renaming(op)):
+                    source, result = self.find(op), self.find(op.result)
+                    yield result, source, renaming.pairs
+                    yield source, result, {other: own for own, other in renaming.pairs.items()}
+
+    def find_kept(self) -> defaultdict[Node, set[Digit]]:
+        """For each group, the digits that had better stay within a thread."""
+        kept: defaultdict[Node, set[Digit]] = defaultdict(set)
+        for op in self.ops:
+            if isinstance(op, Sort):
+                kept[self.find(op)].update(
+                    each
+                    for each in all_digits(op.keys.sizes)
+                    if each.axis == op.axis and each.stride >= SORTED_BY_LANES
+                )
+        for _ in self.renamings:
+            for group, other, names in self.renamings:
+                kept[group].update(
+                    x for x in all_digits(self.shapes[group]) if x not in names or names[x] in kept[other]
+                )
+        return kept
 
     def agreeing(self, op: Op) -> Iterator[Sequence[Node]]:
         match op:
-            case Elementwise() | Call() | Inline() | EachValid() | Load() | Store() | Atomic():
+            case Elementwise() | Call() | Inline() | EachValid() | Load() | Store() | Atomic() | Scan() | Sort():
                 yield (op, *operands_of(op), *results_of(op))
             case Reduce(results, operands):
                 yield (op, *operands)
@@ -122,18 +154,23 @@ class _Groups:
         self.spread([(op.a, _operand_layout(op)) for op in products if not in_shared(op.a)])
         self.spread([(op, op.writer) for op in self.ops if isinstance(op, Stage) and op.writer])
         groups = [node for node in self.shapes if self.find(node) is node]
-        for group in sorted(groups, key=lambda each: (-prod(self.shapes[each]), not self.accesses[each])):
-            if group not in self.layouts:
-                self.spread([(group, self.natural(self.shapes[group], self.accesses[group]))])
 
-    def natural(self, shape: tuple[int, ...], accesses: Sequence[Access]) -> Layout:
+        def precedence(group: Node) -> tuple[int, ...]:
+            # A tile of one row is as large as the weights that it meets, but those come from the cache.
+            return -prod(self.shapes[group]), not self.accesses[group], -len(self.shapes[group])
+
+        for group in sorted(groups, key=precedence):
+            if group not in self.layouts:
+                self.spread([(group, self.natural(self.shapes[group], self.accesses[group], self.kept[group]))])
+
+    def natural(self, shape: tuple[int, ...], accesses: Sequence[Access], kept: Container[Digit] = ()) -> Layout:
         axes = [inner_axis(op.array, op.indices) for op in accesses]
         inner = max(
             (axis for axis in axes if axis is not None), key=lambda axis: (axes.count(axis), axis), default=None
         )
         widths = [access_width(op) for op, axis in zip(accesses, axes) if axis == inner]
         # Vectors for one access would scatter the lanes of those that go element by element.
-        return coalesced(shape, inner, 1 if 2 * widths.count(1) >= len(widths) else max(widths), self.threads)
+        return coalesced(shape, inner, 1 if 2 * widths.count(1) >= len(widths) else max(widths), self.threads, kept)
 
     def spread(self, anchors: Sequence[tuple[Node, Layout]]) -> None:
         pending = list(anchors)
@@ -142,6 +179,9 @@ class _Groups:
             if group in self.layouts:
                 continue
             self.layouts[group] = layout
+            for start, other, names in self.renamings:
+                if start is group and (renamed := carried_over(layout, names, self.shapes[other])):
+                    pending.append((other, renamed))
             for op in self.links[group]:
                 if isinstance(op, Reduce):
                     pending.append((op.results[0], layout.reduced(op.axis, len(op.operands[0].shape))))
@@ -212,7 +252,7 @@ class _Apply(Pass):
             case Reduce(_, operands, axis):
                 self.produced |= dict.fromkeys(results, groups[op].reduced(axis, len(operands[0].shape)))
                 self.within(op, groups[op], operands[:1])
-            case Stage(_, source):
+            case Scan(_, (source, *_)) | Sort(_, source) | Stage(_, source):
                 self.within(op, groups[op], [source])
             case EachValid(_, mask) if mask.shape:
                 self.within(op, groups[op], [mask])

@@ -47,6 +47,17 @@ class Convert(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class Fold(Op):
+    """Each thread folds the elements that it holds along `axis` of a tile into its own one element of `totals`."""
+
+    result: Value
+    totals: Value
+    operand: Value
+    axis: int
+    combine: Block
+
+
+@dataclass(frozen=True, eq=False)
 class Stage(Op):
     """The same tile in shared memory. With `alternate`, two buffers take turns, which saves a loop one barrier.
 

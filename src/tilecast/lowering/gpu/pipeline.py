@@ -1,6 +1,6 @@
 """Lets a loop's loads run ahead of its products: into a ring by asynchronous copies, or else into registers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tilecast import dtypes
 from tilecast.ir.analysis import ancestors, defined_in, users, written_roots
@@ -145,18 +145,18 @@ class _CopyAhead(RingReader):
         self.bind_all(loop.results, results)
 
 
-def load_ahead(body: Block) -> Block:
+def load_ahead(body: Block, wanted: Callable[[Op], bool] = is_dot_loop) -> Block:
     """The loop carries its next step's loads, which start once this step's have been staged."""
-    return _LoadAhead(body).run(body)
+    return _LoadAhead(body, wanted).run(body)
 
 
 class _LoadAhead(Pass):
-    def __init__(self, body: Block) -> None:
+    def __init__(self, body: Block, wanted: Callable[[Op], bool]) -> None:
         super().__init__()
-        self.written = written_roots(body)
+        self.written, self.wanted = written_roots(body), wanted
 
     def visit(self, op: Op) -> None:
-        loads = _loads_ahead(op, self.written) if isinstance(op, For) and is_dot_loop(op) else []
+        loads = _loads_ahead(op, self.written) if isinstance(op, For) and self.wanted(op) else []
         if not (isinstance(op, For) and loads):
             self.copy(op)
             return

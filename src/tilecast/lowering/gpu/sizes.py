@@ -7,7 +7,7 @@ from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.ir.builder import Builder, counter_facts, splat_of
 from tilecast.ir.ops import Block, Elementwise, Extern, Op, Print, operands_of, results_of, walk
-from tilecast.ir.tile import Access, Arrange, Atomic, Dot, Grid, Index, Load, Reduce, Store, TileLoop, accessed
+from tilecast.ir.tile import Access, Arrange, Atomic, Dot, Grid, Index, Load, Reduce, Sort, Store, TileLoop, accessed
 from tilecast.ir.values import Axis, Dimension, Shape, Type, Value, constant
 from tilecast.lowering.gpu.choices import GridChoice
 from tilecast.lowering.gpu.ops import EachValid, Span
@@ -117,6 +117,10 @@ class _Sizes(Pass):
             case Reduce(_, operands, along, identities):
                 inside = self.valid(operands[0].shape, [along])
                 self.clone(op, operands=tuple(builder.where(inside, self[x], y) for x, y in zip(operands, identities)))
+            case Sort(_, keys, along):
+                # Ties go by position, so these come after valid keys that are as great.
+                greatest = constant(self[keys].facts.high, keys.dtype)
+                self.clone(op, keys=builder.where(self.valid(keys.shape, [along]), self[keys], greatest))
             case Dot(a=a, b=b):
                 self.clone(op, a=self.zero_past_edge(a, 1), b=self.zero_past_edge(b, 0))
             case Print() | Extern():

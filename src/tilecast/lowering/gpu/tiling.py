@@ -1,13 +1,13 @@
 """Default tile sizes and thread counts for a grid. They depend on sizes only through the nearest power of two."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import log2, prod
 
 from tilecast.errors import ArgumentError
 from tilecast.ir.analysis import once_each
 from tilecast.ir.ops import results_of, walk
-from tilecast.ir.tile import Dot, Grid, GridAxis, TileLoop, accessed
+from tilecast.ir.tile import Access, Dot, Grid, GridAxis, Load, TileLoop, accessed
 from tilecast.ir.values import Axis, Dimension, Shape, Value
 from tilecast.lowering.gpu.alignment import accesses, element_bits, loops_of, number
 from tilecast.lowering.gpu.choices import GridChoice, padded
@@ -22,6 +22,8 @@ LINE_BITS = 1024
 WIDEST_ROW = 512
 MOST_PER_THREAD = 64
 LEAST_SHARE = 8
+MINOR = 32
+MOST_LOADED_BITS = 64
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,20 @@ def scheduled_threads(schedule: Schedule, target: GpuTarget) -> int | None:
     return schedule.warps * target.warp
 
 
+def _major_accesses(grid: Grid, extents: Extents) -> list[Access]:
+    """All but those that move little beside the largest, such as one value for each long row."""
+    moved = {op: prod(extents[each] for each in accessed(op).shape) * element_bits(op.array) for op in accesses(grid)}
+    most = max(moved.values(), default=0)
+    return [op for op, bits in moved.items() if bits * MINOR >= most]
+
+
+def _reads_twice(major: Sequence[Access], sequential: Sequence[Axis]) -> bool:
+    """Whether two loops run along one array."""
+    loads = [op for op in major if isinstance(op, Load)]
+    passes = {(op.array.pointer, axis) for op in loads for axis in sequential if axis in op.result.shape[-1:]}
+    return len(passes) > len({pointer for pointer, _ in passes})
+
+
 def tile_stream(
     grid: Grid, target: GpuTarget, schedule: Schedule, extents: Extents, fixed: Mapping[Axis, int]
 ) -> GridChoice:
@@ -113,7 +129,8 @@ def tile_stream(
     parallel = [each.axis for each in grid.axes if each.axis]
     lines: dict[Axis, int] = {}
     narrowest = 32
-    for op in accesses(grid):
+    major = _major_accesses(grid, extents)
+    for op in major:
         inner = inner_axis(op.array, op.indices)
         narrowest = min(narrowest, max(element_bits(op.array), 16)) if accessed(op).shape else narrowest
         if inner is not None and isinstance(axis := accessed(op).shape[inner], Axis):
@@ -121,7 +138,11 @@ def tile_stream(
     sequential = [axis for axis in steps if axis not in parallel]
     whole = max((prod(extents[each] for each in shape) for shape in shapes), default=0) * extents.scalars
     budget = 4096 if max(shapes.values(), default=0) <= 4 else 2048
-    budget = budget // 4 if whole < 1 << 20 and not sequential else budget
+    if not sequential:
+        # A thread holds all its loads at once.
+        loaded = sum(element_bits(op.array) for op in major if isinstance(op, Load))
+        budget //= 4 if whole < 1 << 20 else 2 if loaded > MOST_LOADED_BITS else 1
+        budget //= 2 if whole >= 1 << 20 and loaded > 2 * MOST_LOADED_BITS else 1
 
     def size(shape: Shape) -> int:
         return prod(padded(each if isinstance(each, int) else steps[each]) for each in shape)
@@ -139,6 +160,8 @@ def tile_stream(
         grow(axis, line, budget)
     if sequential and count_programs(grid, extents, steps) < 2 * target.processors:
         budget *= 4
+    elif _reads_twice(major, sequential):
+        budget *= 2  # fewer programs run at once, so more of what each has read is still in the cache
     for axis in (*(each for each in sequential if each in lines), *reversed(sequential)):
         grow(axis, budget, budget)
     for limit in (WIDEST_ROW, budget):

@@ -1,6 +1,6 @@
 """How wide an access can be, and the layouts in which a warp's accesses are neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import gcd
 
 from tilecast import dtypes
@@ -45,6 +45,9 @@ def repeats(value: Value | None, axis: int, depth: int = 8) -> int:
         ) if b > 0:
             run = gcd(_counts_from(a), 1 << b if name == "shift_right" else b)
             return run & -run
+        case Elementwise(name="bitwise_and", operands=(a, Value(integer=int(b)))) if _low_start(a, axis) != 1:
+            run = gcd(_low_start(a, axis), b)
+            return run & -run
         case Elementwise(operands=operands) if depth:
             return min(repeats(each, axis, depth - 1) for each in operands)
     return 1
@@ -60,6 +63,21 @@ def _counts_from(value: Value) -> int:
         case Elementwise(name="add", operands=operands, exact=True) if value.facts.low >= 0:
             tile, *others = sorted(operands, key=lambda each: not each.shape)
             return 1 if others[0].shape else gcd(_counts_from(tile), others[0].facts.multiple)
+    return 1
+
+
+def _low_start(value: Value, axis: int) -> int:
+    """As `_counts_from`, along one axis, for the low bits alone. Those survive wrapping."""
+    match value.op:
+        case Iota():
+            return 0
+        case Arrange(source=source, axes=axes) if (inner := axes[axis]) is not None:
+            return _low_start(source, inner)
+        case Elementwise(name="cast", operands=(source,)) if dtypes.is_integer(source.dtype):
+            return gcd(_low_start(source, axis), 8)
+        case Elementwise(name="add", operands=operands):
+            steady, moving = sorted(operands, key=lambda each: varies(each, axis))
+            return 1 if varies(steady, axis) else gcd(_low_start(moving, axis), steady.facts.multiple)
     return 1
 
 
@@ -97,13 +115,17 @@ def access_width(op: Access) -> int:
     return vector_width(op.array, op.indices, accessed(op).sizes, op.mask)
 
 
-def coalesced(shape: Sequence[int], inner: int | None, width: int, threads: int) -> Layout:
-    """Each thread takes `width` neighbours along `inner`, and its neighbour the next; other axes follow, last first."""
+def coalesced(shape: Sequence[int], inner: int | None, width: int, threads: int, kept: Container[Digit] = ()) -> Layout:
+    """Each thread takes `width` neighbours along `inner`, and its neighbour the next; other axes follow, last first.
+
+    Threads differ in `kept` digits only if there are too few others.
+    """
     order = sorted(reversed(range(len(shape))), key=lambda axis: axis != inner)
     bits = [digit for axis in order for digit in digits(axis, shape[axis]) if digit.size == 2]
     wanted = threads.bit_length() - 1
     own = min(width.bit_length() - 1, max(len(bits) - wanted, 0))
-    spread = bits[own : own + wanted]
+    own = next((k for k in range(own, -1, -1) if sum(each not in kept for each in bits[k:]) >= wanted), own)
+    spread = sorted(sorted(bits[own:], key=lambda each: each in kept)[:wanted], key=bits.index)
     return Layout.completed(shape, bits[:own], [*spread, *[Digit(None)] * (wanted - len(spread))])
 
 

@@ -9,12 +9,12 @@ from tilecast.ir.analysis import used_by
 from tilecast.ir.builder import Builder, splat_of
 from tilecast.ir.ops import Advance, Block, Call, Elementwise, For, If, Inline, Op, While, results_of, walk
 from tilecast.ir.program import Table, root
-from tilecast.ir.tile import Atomic, Load, Pick, Reduce, Store
+from tilecast.ir.tile import Atomic, Load, Pick, Reduce, Scan, Sort, Store
 from tilecast.ir.values import Value, as_value
 from tilecast.layout import SharedLayout
 from tilecast.lowering.gpu import ops
 from tilecast.lowering.gpu.choices import GridChoice
-from tilecast.lowering.gpu.lanes import memory, products, reductions, rings, shared
+from tilecast.lowering.gpu.lanes import memory, picks, products, reductions, rings, scans, shared, sorts
 from tilecast.lowering.gpu.lanes.registers import Registers
 from tilecast.lowering.gpu.lanes.shared import SharedTile
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
@@ -83,8 +83,14 @@ class _Distribute(Thread):
                 memory.each_valid(self, op)
             case Reduce():
                 reductions.reduce(self, op)
+            case ops.Fold():
+                reductions.fold(self, op)
+            case Scan():
+                scans.scan(self, op)
+            case Sort():
+                sorts.sort(self, op)
             case Pick():
-                shared.pick(self, op)
+                picks.pick(self, op)
             case ops.Convert():
                 self.convert(op)
             case ops.Stage():

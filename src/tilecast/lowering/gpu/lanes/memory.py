@@ -13,6 +13,7 @@ from tilecast.lowering.gpu.alignment import unit_axis
 from tilecast.lowering.gpu.lanes.places import Places
 from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, per_word
 from tilecast.lowering.gpu.lanes.shared import exchange
+from tilecast.lowering.gpu.lanes.tallies import tally_if_small
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 from tilecast.lowering.gpu.ops import EachValid, count_of
 from tilecast.lowering.gpu.vectors import access_width, repeats
@@ -179,7 +180,7 @@ def atomic(thread: Thread, op: Atomic) -> None:
             lambda: [constant(0, old.dtype)],
         )
 
-    _by_owners(thread, [op.result], places.layout, update)
+    tally_if_small(thread, op, places, lambda: _by_owners(thread, [op.result], places.layout, update))
 
 
 def each_valid(thread: Thread, op: EachValid) -> None:

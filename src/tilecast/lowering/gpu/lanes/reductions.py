@@ -5,43 +5,83 @@ from itertools import groupby
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
+from tilecast.ir.ops import Block, Elementwise
 from tilecast.ir.rewrite import inline
-from tilecast.ir.tile import Reduce
+from tilecast.ir.tile import Arrange, Iota, Reduce
 from tilecast.ir.values import Value, active, as_value
 from tilecast.layout import Digit
 from tilecast.layout.distributed import digits
 from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, renumbered, to_bits, weighted
-from tilecast.lowering.gpu.lanes.shared import declare_shared, window_bytes
+from tilecast.lowering.gpu.lanes.shared import declare_shared, registers_at_once
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
+from tilecast.lowering.gpu.ops import Fold
 
 RADIX_BITS = 3
+WORTH_A_BRANCH = 8
+
+
+def _combine(combine: Block, totals: Sequence[Registers], slot: Value, others: Sequence[Value]) -> None:
+    for total, value in zip(totals, inline(combine, [*(each.read(slot) for each in totals), *others])):
+        total.write(slot, value)
+
+
+def _edge(thread: Thread, tile: Value) -> tuple[Value, Value] | None:
+    """For a tile that is masked past an edge: the tile without the mask, and whether all lies before that edge."""
+    if tile in thread.stored or not (isinstance(tile.op, Elementwise) and tile.op.name == "where"):
+        return None
+    mask, inside, _ = tile.op.operands
+    match mask.op.source.op if isinstance(mask.op, Arrange) else mask.op:
+        case Elementwise(name="less", operands=(Value(op=Iota(line)), count)) if not count.shape and not count.constant:
+            return inside, thread[count] >= line.sizes[0]
+    return None
+
+
+def _within_thread(
+    thread: Thread, operands: Sequence[Value], axis: int, combine: Block, totals: Sequence[Registers]
+) -> None:
+    """Folds a thread's own elements. A mask costs as much as a sum does, so only a tile on the edge has one."""
+    layout = layout_of(operands[0])
+    slots = [digit for digit in layout.registers if digit.axis not in (axis, None)]
+
+    def run(tiles: Sequence[Value]) -> None:
+        def one(e: Value) -> None:
+            elements = [thread.element(each, layout, e) for each in tiles]
+            _combine(combine, totals, renumbered(e, layout.registers, slots), elements)
+
+        thread.each(layout.count, one)
+
+    edges = [edge for each in operands if (edge := _edge(thread, each))]
+    if len(edges) == len(operands) and layout.count >= WORTH_A_BRANCH and not thread.multiplies:
+        tiles, whole = zip(*edges)
+        thread.builder.branch(thread.builder.all(whole), lambda: run(tiles), lambda: run(operands))
+    else:
+        run(operands)
+
+
+def fold(thread: Thread, op: Fold) -> None:
+    """The totals are a loop's, which has no other use for them, so they change in place."""
+    totals = thread.stored[op.result] = thread.stored[op.totals]
+    _within_thread(thread, [op.operand], op.axis, op.combine, [totals])
 
 
 def reduce(thread: Thread, op: Reduce) -> None:
     builder, layout, rank = thread.builder, layout_of(op.operands[0]), len(op.operands[0].shape)
-    kept = layout.renamed([None if k == op.axis else k - (k > op.axis) for k in range(rank)])
-    reduced = kept.compacted()
+    reduced = layout.reduced(op.axis, rank)
     totals = [thread.declare(each.name or "folded", each.dtype, reduced, packed=False) for each in op.results]
 
     def combine(slot: Value, others: Sequence[Value]) -> None:
-        for total, value in zip(totals, inline(op.combine, [*(each.read(slot) for each in totals), *others])):
-            total.write(slot, value)
+        _combine(op.combine, totals, slot, others)
 
     def clear() -> None:
         for total, identity in zip(totals, op.identities):
             thread.fill(total, identity)
-
-    def own(e: Value) -> None:
-        combine(
-            renumbered(e, kept.registers, reduced.registers), [thread.element(each, layout, e) for each in op.operands]
-        )
 
     def across_lanes(bit: Value, slot: Value) -> None:
         mine = [each.read(slot) for each in totals]
         combine(slot, [builder.intrinsic("shuffle_xor", each.type, each, 1 << bit, kind="writes") for each in mine])
 
     clear()
-    thread.each(layout.count, own)
+    _within_thread(thread, op.operands, op.axis, op.combine, totals)
     on_axis = [digit.axis == op.axis for digit in layout.threads]
     for taken, group in groupby(range(min(thread.lane_bits, len(on_axis))), on_axis.__getitem__):
         if taken:
@@ -88,8 +128,7 @@ class _Tree:
         self.across = [bit for bit, digit in enumerate(row) if digit.axis == op.axis and bit >= thread.lane_bits]
         self.bits = [bit for bit, digit in enumerate(row) if digit.axis not in (None, op.axis) or bit in self.across]
         count, size = totals[0].layout.count, sum(self.held(each.dtype).itemsize for each in totals) << len(self.bits)
-        room = max(window_bytes(thread) // 2 // size, 1)
-        self.slots = max(each for each in range(1, min(count, room) + 1) if count % each == 0)
+        self.slots = registers_at_once(thread, count, size)
 
     def held(self, dtype: DType) -> DType:
         """Where memory has only words, threads that shared one would need atomics."""

@@ -1,14 +1,14 @@
-"""Tiles through shared memory: staging, changes of layout, and picks."""
+"""Tiles through shared memory: staging, and changes of layout."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 
 from tilecast import dtypes
 from tilecast.ir.builder import Builder
 from tilecast.ir.ops import Call, Function
-from tilecast.ir.tile import Index, Pick
+from tilecast.ir.tile import Index
 from tilecast.ir.values import Facts, Type, Value, active, as_value
 from tilecast.layout import Digit, Layout, SharedLayout
 from tilecast.layout.distributed import digits, extent
@@ -23,6 +23,12 @@ WINDOW_BYTES = 32 << 10
 def window_bytes(thread: Thread) -> int:
     """A small shared memory keeps half its room for the tiles that live meanwhile."""
     return min(WINDOW_BYTES, 1 << thread.target.shared_bytes.bit_length() - 2)
+
+
+def registers_at_once(thread: Thread, count: int, size: int) -> int:
+    """How many of `count` registers pass through half a window at a time, if each takes `size` bytes in all."""
+    room = max(window_bytes(thread) // 2 // size, 1)
+    return max(each for each in range(1, min(count, room) + 1) if count % each == 0)
 
 
 @cache
@@ -175,14 +181,34 @@ def put(thread: Thread, tile: SharedTile, value: Value) -> None:
     move(thread, tile, registers, store=True)
 
 
+def _turned(thread: Thread, sides: Sequence[Registers], shape: tuple[int, ...], inner: int) -> list[Registers] | None:
+    """Both sides of a transposition as a matrix, in which lanes that go down a column take neighbouring rows.
+
+    The swizzle parts only neighbouring rows, and lanes that each hold a vector along the column start further apart.
+    """
+    for layout in (each.layout for each in sides if prod(shape).bit_count() == 1):
+        lanes = layout.threads[: thread.target.warp.bit_length() - 1]
+        if layout.run(inner) == 1 and lanes and lanes[0].axis not in (None, inner) and lanes[0].stride > 2:
+            rows = [each for each in (*layout.threads, *layout.registers) if each.axis not in (None, inner)]
+            names = dict(zip(rows, digits(0, extent(rows)))) | dict(zip(*(digits(k, shape[inner]) for k in (inner, 1))))
+            return [replace(each, layout=_with_names(each.layout, names)) for each in sides]
+    return None
+
+
+def _with_names(layout: Layout, names: Mapping[Digit, Digit]) -> Layout:
+    return Layout(*(tuple(names.get(each, each) for each in row) for row in (layout.registers, layout.threads)))
+
+
 def exchange(thread: Thread, source: Registers, result: Registers, shape: tuple[int, ...]) -> None:
     """Passes a tile from the first thread that holds each element in one layout, to all that do in another."""
     size = prod(shape) * source.dtype.itemsize
     if size > max(window_bytes(thread), thread.target.shared_bytes // 3):
         spans = [Index(as_value(0), axis) for axis in range(len(shape))]
-        _through_windows(thread, source, shape, result, spans)
+        through_windows(thread, source, shape, result, spans)
         return
     inner = max(range(len(shape)), key=lambda k: (sum(each.layout.run(k) for each in (source, result)), k))
+    if turned := _turned(thread, (source, result), shape, inner):
+        (source, result), shape, inner = turned, (prod(shape) // shape[inner], shape[inner]), 1
     regular = len(shape) <= 2 or prod(shape).bit_count() == 1
     layout = SharedLayout.of(shape, inner, source.dtype.itemsize * 8, swizzled=regular)
     tile = SharedTile(declare_shared(thread, "exchange", source.dtype, prod(shape)), layout)
@@ -191,18 +217,18 @@ def exchange(thread: Thread, source: Registers, result: Registers, shape: tuple[
         move(thread, tile, registers, store=kind == "write")
 
 
-def pick(thread: Thread, op: Pick) -> None:
-    source = thread.store(op.source, layout_of(op.source))
-    layout = layout_of(op.result) if op.result.shape else thread.everywhere
-    result = thread.declare(op.result.name, op.result.dtype, layout, packed=False)
-    _through_windows(thread, source, op.source.sizes, result, op.indices)
-    if op.result.shape:
-        thread.stored[op.result] = result
-    else:
-        thread.bind(op.result, result.read(as_value(0)))
+def flat_place(thread: Thread, indices: Sequence[Index], shape: tuple[int, ...], layout: Layout, e: Value) -> Value:
+    """Where register `e` picks from, in the row-major order of a source of `shape`."""
+    builder, flat = thread.builder, as_value(0)
+    for index, length in zip(indices, shape):
+        position = thread.element(index.value, layout, e).cast(dtypes.int32)
+        if index.along is not None:
+            position = builder.apply("add", position, thread.coordinate(layout, index.along, e))
+        flat = builder.apply("add", builder.apply("multiply", flat, length), position)
+    return flat
 
 
-def _through_windows(
+def through_windows(
     thread: Thread, source: Registers, shape: tuple[int, ...], result: Registers, indices: Sequence[Index]
 ) -> None:
     """Shows the source in row-major order, one window at a time. Positions outside it pick zero."""
@@ -211,22 +237,13 @@ def _through_windows(
     window = declare_shared(thread, "window", dtype, size)
     tile = SharedTile(window, SharedLayout.of(shape, len(shape) - 1, dtype.itemsize * 8, swizzled=False))
 
-    def wanted(e: Value) -> Value:
-        flat = as_value(0)
-        for index, length in zip(indices, shape):
-            position = thread.element(index.value, result.layout, e).cast(dtypes.int32)
-            if index.along is not None:
-                position = builder.apply("add", position, thread.coordinate(result.layout, index.along, e))
-            flat = builder.apply("add", builder.apply("multiply", flat, length), position)
-        return flat
-
     def show(start: Value) -> None:
         def write(e: Value) -> None:
             place = tile.offset(thread, source.layout, e) - start
             builder.branch((place >= 0) & (place < size), lambda: builder.write(window, place, source.read(e)))
 
         def read(e: Value) -> None:
-            place = builder.apply("subtract", wanted(e), start)
+            place = builder.apply("subtract", flat_place(thread, indices, shape, result.layout, e), start)
             builder.branch((place >= 0) & (place < size), lambda: result.write(e, builder.read(window, place)))
 
         thread.touch(window, "write")

@@ -15,11 +15,12 @@ from tilecast.ir.program import root
 from tilecast.ir.tile import Arrange, Iota
 from tilecast.ir.values import Type, Value, as_value, constant
 from tilecast.layout import Digit, Layout
+from tilecast.lowering.gpu.barriers import lone_stores
 from tilecast.lowering.gpu.lanes.registers import Registers, along, per_word, renumbered, to_bits, weighted
 from tilecast.lowering.gpu.ops import Await, Convert, Multiply
 from tilecast.lowering.gpu.passes import Pass
 from tilecast.lowering.gpu.programs import thread_number
-from tilecast.lowering.gpu.vectors import WORD_BITS
+from tilecast.lowering.gpu.vectors import WORD_BITS, repeats
 from tilecast.targets.target import GpuTarget, operation_key
 
 DEEPEST_FUSION = 24
@@ -36,7 +37,8 @@ class Thread(Pass):
     def __init__(self, body: Block, target: GpuTarget, threads: int) -> None:
         super().__init__()
         self.target, self.threads = target, threads
-        self.uses, self.written = use_counts(body), written_roots(body)
+        self.uses, self.written = use_counts(body), written_roots(body) - lone_stores(body)
+        self.multiplies = any(isinstance(op, Multiply) for op in walk(body))
         self.fused = _fused_tiles(body)
         self.stored: dict[Value, Registers] = {}
         self.lane_bits = target.subgroup.bit_length() - 1
@@ -114,6 +116,11 @@ class Thread(Pass):
     def compute(self, op: Op, layout: Layout, e: Value) -> tuple[Value, ...]:
         """One element of each result of an elementwise op."""
         builder, outer = self.builder, self.builder.location
+        if isinstance(op, Elementwise) and op.name == "bitwise_and" and layout.registers:
+            # Spelled alike, equal neighbours and all that follows from them are computed once.
+            digit = layout.registers[0]
+            if digit.axis is not None and digit.size == 2 and repeats(op.result, digit.axis) > digit.stride:
+                e = e // 2 * 2
         operands = tuple(self.element(each, layout, e) for each in operands_of(op))
         for old, new in zip(operands_of(op), operands):
             if old.type.layout and old in self.fused and isinstance(old.op, Elementwise):

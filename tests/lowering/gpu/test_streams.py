@@ -1,0 +1,152 @@
+"""Grids without products."""
+
+import re
+
+import numpy as np
+import pytest
+from tests import contract
+from tests.support import long_run, same, sampled, whole
+
+import tilecast as tc
+
+DEVICES = ["sim:cuda:sm_90a", *map(long_run, ["sim:hip:gfx942", "sim:metal", "opencl", "webgpu", "webgpu:wgsl"])]
+
+
+@tc.kernel
+def row_statistics(x):
+    total, top = tc.empty(x.shape[:1], tc.float32), tc.empty((x.shape[0], 1), tc.float32)
+    for i in tc.grid(x.shape[0]):
+        sums, tops = tc.full((i,), 3, tc.float32), tc.full((i, 1), -5, tc.float32)
+        for j in tc.tiles(x.shape[1]):
+            part = x[i, j].astype(tc.float32)
+            sums += tc.sum(part + 1, axis=1)
+            tops = tc.maximum(tc.max(part, axis=1, keepdims=True), tops)
+        total[i], top[i, :] = sums, tops
+    return total, top
+
+
+@tc.kernel
+def column_sums(x):
+    y = tc.empty(x.shape[1:], x.dtype)
+    for j in tc.grid(x.shape[1]):
+        sums = tc.zeros((j,), x.dtype)
+        for i in tc.tiles(x.shape[0]):
+            sums += tc.sum(x[i, j], axis=0)
+        y[j] = sums
+    return y
+
+
+@tc.kernel
+def running_sums(x):
+    """The loop reads what it carries, so each step needs the whole sum."""
+    y = tc.empty(x.shape, x.dtype)
+    for i in tc.grid(x.shape[0]):
+        sums = tc.zeros((i,), x.dtype)
+        for j in tc.tiles(x.shape[1]):
+            y[i, j] = tc.cumulative_sum(x[i, j], axis=1) + sums[:, None]
+            sums += tc.sum(x[i, j], axis=1)
+    return y
+
+
+def loops(text):
+    """The body of each loop over tiles."""
+    return re.findall(r"^  for \(int [ij] = .*?^  }", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("columns", [9001, sampled(0), long_run(8200), long_run(5)])
+def test_totals_across_a_loop(device, columns):
+    x = whole(0, (5, columns), np.float16)
+    x[0] = -7
+    x[1, -1:], x[2, :1], x[3, 4100:4101] = np.nan, np.inf, -np.inf
+    total, top = row_statistics.with_schedule(tiles={"j": 2048}).on(device)(x)
+    same(total, (x.astype(np.float32) + 1).sum(1) + 3)
+    same(top, x.astype(np.float32).max(1, keepdims=True, initial=-5))
+
+
+@pytest.mark.sample
+@pytest.mark.parametrize("device", DEVICES)
+def test_totals_down_columns(device):
+    x = whole(0, (1201, 70), np.int32)
+    same(column_sums.on(device)(x), x.sum(0, dtype=np.int32))
+
+
+@pytest.mark.sample
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_total_that_the_loop_reads(device):
+    x = whole(0, (3, 2501), np.int32)
+    same(running_sums.with_schedule(tiles={"j": 1024}).on(device)(x), x.cumsum(1, dtype=np.int32))
+
+
+def test_threads_meet_only_after_the_loop():
+    text = row_statistics.source("cuda:sm_90a", tc.spec((4096, 32768), tc.bfloat16))
+    (loop,) = loops(text)
+    assert "shuffle_xor" in text and "shuffle_xor" not in loop and "__syncthreads" not in loop
+    assert re.search(r"j_left >= \d+", loop), "whole tiles have no masks"
+    assert "x + (block * x_stride0" in loop, "a block takes one long row"
+
+
+def test_stores_to_new_places_need_no_barrier():
+    assert (
+        "__syncthreads"
+        not in loops(contract.long_softmax.source("cuda:sm_90a", tc.spec((4096, 32000), tc.bfloat16)))[1]
+    )
+
+
+def test_the_next_loads_start_before_the_threads_meet():
+    loop = loops(contract.long_softmax.source("cuda:sm_90a", tc.spec((4096, 32000), tc.bfloat16)))[0]
+    assert loop.index("(ahead + place)") < loop.index("shuffle_xor")
+
+
+def test_neighbouring_random_numbers_share_their_work():
+    @tc.kernel
+    def noise(x, seed):
+        for i, j in tc.grid(*x.shape):
+            x[i, j] = tc.random(seed, i.index[:, None] * x.shape[1] + j.index[None, :])
+
+    assert "e / 2 * 2" in noise.source("cuda:sm_90a", tc.spec((4096, 4096), tc.float32), 1)
+
+
+def test_aligned_weights_leave_misaligned_rows_coalesced():
+    text = contract.rms_norm.source(
+        "cuda:sm_90a", tc.spec((4096, 4099), tc.bfloat16), tc.spec((4099,), tc.bfloat16), 1e-5
+    )
+    assert "x_stride0 + thread)" in text
+
+
+@tc.kernel
+def transpose(x):
+    y = tc.empty(x.shape[::-1], x.dtype)
+    for i, j in tc.grid(*x.shape):
+        y[j, i] = x[i, j].T
+    return y
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [sampled(np.float16), long_run(np.int8), long_run(np.float32)])
+def test_transposes(device, dtype):
+    x = whole(0, (144, 80), dtype, -99, 99)
+    same(transpose.with_schedule(tiles={"i": 64, "j": 64}).on(device)(x), x.T)
+
+
+def test_lanes_transpose_into_neighbouring_rows():
+    assert "thread % 8 * 64" in transpose.source("cuda:sm_90a", tc.spec((4096, 4096), tc.bfloat16))
+
+
+@tc.kernel
+def joint_histogram(rows, columns, weights, out):
+    for i in tc.grid(weights.shape[0]):
+        tc.atomic_add(out, (rows[i], columns[i]), weights[i])
+
+
+@pytest.mark.parametrize("height", [9, sampled(700)])
+def test_atomic_sums_into_small_and_large_arrays(height):
+    rows, columns = whole(0, 5003, np.int32, -1, height + 1), whole(1, 5003, np.int32, -1, 8)
+    weights, out = whole(2, 5003, np.float32), whole(3, (7, height), np.float32).T
+    rows[:2], columns[:2], weights[:2] = (1, 2), 3, (np.nan, np.inf)
+    want, inside = out.copy(), (rows >= 0) & (rows < height) & (columns >= 0) & (columns < 7)
+    np.add.at(want, (rows[inside], columns[inside]), weights[inside])
+    kernel = joint_histogram.with_schedule(tiles={"i": 2048})
+    assert "atomic_add_f32(tally" in kernel.source("cuda:sm_90a", rows, columns, weights, out)
+    kernel.on("sim:cuda:sm_90a")(rows, columns, weights, out)
+    same(out, want)
