@@ -40,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         help="also time each case's first kernel with these arguments to with_schedule, or a list of them; may repeat",
     )
     add("--tune", type=float, default=0, metavar="SECONDS", help="also tune each case for so long, and time the winner")
+    add("--shuffle", type=int, metavar="SEED", help="tune from a random start, in random order, without the default")
     add("--timeout", type=float, metavar="SECONDS", help="when a step counts as hung (default: 30 on a GPU, else 120)")
     add("--plot", type=Path, metavar="IMAGE", help="draw the results of --json, or of --from")
     add("--from", dest="files", type=Path, nargs="+", metavar="FILE", help="plot these results, and measure nothing")
@@ -59,7 +60,7 @@ def _run(options: argparse.Namespace) -> bool:
         print(*(case.workload.name for case in cases), sep="\n")
         return True
     rounds, timeout = options.rounds or (100 if on_gpu else 15), options.timeout or (30 if on_gpu else 120)
-    settings = Settings(options.device, rounds, tuple(options.schedule), timeout, options.tune)
+    settings = Settings(options.device, rounds, tuple(options.schedule), timeout, options.tune, options.shuffle)
     start, machine = time.perf_counter(), supervise.describe_machine(options.device)
     if options.device == "cuda":
         supervise.compile_ahead(cases, settings, machine["target"])
@@ -82,6 +83,8 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if (options.files and not options.plot) or (options.plot and not (options.files or options.json)):
         parser.error("--plot goes with --json or --from")
+    if options.shuffle is not None and not options.tune:
+        parser.error("--shuffle goes with --tune")
     with tempfile.TemporaryDirectory(prefix="tilecast-benchmarks-") as cache:
         os.environ.setdefault("TILECAST_CACHE", cache)
         os.environ["TILECAST_TUNING"] = os.path.join(cache, "untuned.json")

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from benchmarks import hosted, timing
 from benchmarks.model import Call, Case, Entry, Operand, Result, Run, Workload
+from benchmarks.shuffled import tune_blindly
 from tilecast import dtypes
 
 # The bound on |result - reference| / |reference| in each row, by the result's dtype.
@@ -30,6 +31,7 @@ class Settings:
     schedules: tuple[Mapping[str, Any], ...] = ()
     timeout: float = 60
     tuning_budget: float = 0
+    shuffle: int | None = None
 
 
 def calls_of(workload: Workload, settings: Settings) -> dict[str, Call]:
@@ -122,7 +124,10 @@ def _tune(call: Call, operands: Sequence[Tensor], settings: Settings) -> tuple[C
         kernel, arguments = call.kernel, call.arguments(*operands)
         if settings.device in hosted.DEVICES:
             kernel, arguments = kernel.on(hosted.DEVICES[settings.device]), map(hosted.on_host, arguments)
-        schedule = kernel.tune(*arguments, budget=settings.tuning_budget, progress=False).schedule
+        if settings.shuffle is None:
+            schedule = kernel.tune(*arguments, budget=settings.tuning_budget, progress=False).schedule
+        else:
+            schedule = tune_blindly(kernel, list(arguments), settings.tuning_budget, settings.shuffle)
     return replace(call, kernel=call.kernel.with_schedule(**schedule)), schedule
 
 

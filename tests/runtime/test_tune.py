@@ -91,7 +91,7 @@ def test_a_kept_schedule_that_no_longer_wins_is_dropped(path, monkeypatch, few_c
         monkeypatch.setattr(
             tune,
             "run_trials",
-            lambda batch, speedup=speedup: [search.Trial(each, 1.0, speedup) for each in batch.schedules],
+            lambda batch, speedup=speedup: (search.Trial(each, 1.0, speedup) for each in batch.schedules),
         )
         moody.tune(*arguments())
         assert len(json.loads(path.read_text())["results"]) == kept

@@ -1,5 +1,8 @@
 import math
 
+import pytest
+from benchmarks.shuffled import BlindSearch
+
 from tilecast.lowering.schedule import Schedule
 from tilecast.tuning.search import Search, Trial, neighbours, speedup_of
 
@@ -21,6 +24,20 @@ def test_the_search_climbs_from_far_away_past_failures_and_ends():
     assert len(set(tried)) == len(tried) < 400
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_shuffled_search_without_the_default_comes_close_to_it_within_sixty_trials(seed):
+    default, best = Schedule((("i", 128), ("j", 256), ("r", 64)), stages=4), 0
+    search = BlindSearch([default], seed)
+    for _, schedule in zip(range(60), search):
+        assert schedule != default
+        distances = [math.log2(size / wanted) for (_, size), (_, wanted) in zip(schedule.tiles, default.tiles)]
+        speed = 0.96 ** (sum(each**2 for each in distances) + abs(schedule.stages - 4))
+        is_too_large = sum(distances) > 0.1
+        search.record(Trial(schedule, failure="too large") if is_too_large else Trial(schedule, 1.0, speed))
+        best = max(best, 0 if is_too_large else speed)
+    assert best >= 0.95
+
+
 def test_neighbours_are_valid_and_leave_unused_fields_alone():
     found = neighbours(Schedule((("i", 1),), warps=1))
     assert found == [Schedule((("i", 2),), warps=1), Schedule((("i", 1),), warps=2), Schedule((("i", 4),), warps=1)]
@@ -29,4 +46,6 @@ def test_neighbours_are_valid_and_leave_unused_fields_alone():
 def test_a_gain_within_the_noise_is_none():
     assert speedup_of([1.1] * 20, [1.0] * 19 + [9.0]) == 1.1
     assert speedup_of([1.1] * 20, [1.0] * 12 + [1.3] * 8) == 1.0
+    assert speedup_of([1.1] * 5, [1.0] * 5) == 1.0
+    assert speedup_of([2.0] * 3, [1.0] * 3) == 2.0
     assert speedup_of([0.5] * 3, [1.0] * 3) == 0.5

@@ -3,6 +3,7 @@
 The process is sent the traced program and not the function, so it needs none of the user's files.
 """
 
+import contextlib
 import io
 import operator
 import os
@@ -11,11 +12,11 @@ import queue
 import statistics
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,15 +31,18 @@ from tilecast.runtime.comparison import worst_difference
 from tilecast.runtime.host import evaluate_host
 from tilecast.runtime.rehearsal import Rehearsal, SavedArray
 from tilecast.runtime.variants import Definition, Specialized, Variant
-from tilecast.tuning.search import Trial, speedup_of
+from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, Trial, speedup_of
 
 
 @dataclass(frozen=True)
 class Batch:
-    """A schedule that beats `to_beat` is timed again, for longer. One that takes `timeout` seconds has hung."""
+    """A schedule that beats `to_beat` is timed again, for longer. One that takes `timeout` seconds has hung.
+
+    Each schedule is asked for only once the trial before it has been given.
+    """
 
     job: bytes
-    schedules: tuple[Schedule, ...]
+    schedules: Iterable[Schedule]
     to_beat: float
     timeout: float
     budget: float
@@ -83,44 +87,52 @@ def collect_trials(batch: Batch) -> list[Trial]:
     return list(run_trials(batch))
 
 
-def run_trials(batch: Batch) -> Iterator[Trial]:
+def run_trials(batch: Batch) -> Generator[Trial, None, None]:
     """Each schedule's trial, until the budget is spent. After a crash or a hang, a new process takes the rest."""
-    deadline, waiting = time.monotonic() + batch.budget, list(batch.schedules)
-    while waiting and time.monotonic() < deadline:
-        with _Process(replace(batch, schedules=tuple(waiting))) as process:
-            started = process.receive(deadline - time.monotonic())
+    deadline, waiting, to_beat = time.monotonic() + batch.budget, iter(batch.schedules), batch.to_beat
+    schedule = next(waiting, None)
+    while schedule and time.monotonic() < deadline:
+        with _Process() as process:
+            started = process.ask(batch.job, deadline - time.monotonic())
             if started is None:
                 return
             if isinstance(started, str):
                 raise DeviceError(f"the default schedule cannot be timed: {started}")
-            while waiting:
+            while schedule:
                 timeout = batch.timeout + 100 * started
-                outcome = process.receive(min(timeout, deadline - time.monotonic()))
+                outcome = process.ask((schedule, to_beat), min(timeout, deadline - time.monotonic()))
                 if outcome is None and time.monotonic() >= deadline:
                     return
-                schedule = waiting.pop(0)
-                if isinstance(outcome, Trial):
-                    yield outcome
-                else:
-                    yield Trial(schedule, failure=outcome or f"it hung for {timeout:.0f} s")
+                if not isinstance(outcome, Trial):
                     break
+                yield outcome
+                schedule, to_beat = next(waiting, None), max(to_beat, outcome.speedup or 0)
+        if schedule:
+            yield Trial(schedule, failure=outcome or f"it hung for {timeout:.0f} s")
+            schedule = next(waiting, None)
 
 
 class _Process:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self) -> None:
         folders = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-        with tempfile.TemporaryFile() as file:
-            pickle.dump(batch, file)
-            file.seek(0)
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-                stdin=file,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
-            )
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
+        )
+        self._questions: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._speak, args=(self._child.stdin,), daemon=True).start()
         threading.Thread(target=self._listen, args=(self._child.stdout,), daemon=True).start()
+
+    def _speak(self, pipe: IO[bytes]) -> None:
+        """A process that has ended takes no more, which `_listen` reports."""
+        with contextlib.suppress(OSError), pipe:
+            while (question := self._questions.get()) is not None:
+                pickle.dump(question, pipe)
+                pipe.flush()
 
     def _listen(self, pipe: IO[bytes]) -> None:
         with pipe:
@@ -130,8 +142,9 @@ class _Process:
             except (EOFError, pickle.UnpicklingError):
                 self._messages.put(f"it crashed with exit code {self._child.wait()}")
 
-    def receive(self, timeout: float) -> Any:
-        """The next message, a string if the process has ended, or None if there is neither in time."""
+    def ask(self, question: object, timeout: float) -> Any:
+        """The answer, a string if the process has ended, or None if there is neither in time."""
+        self._questions.put(question)
         try:
             return self._messages.get(timeout=max(timeout, 0))
         except queue.Empty:
@@ -141,28 +154,30 @@ class _Process:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._questions.put(None)
         self._child.kill()
         self._child.wait()
 
 
 def serve() -> None:
-    """The process's side. It sends the default's seconds, then each `Trial`, or why it cannot go on."""
+    """The process's side. It answers a job with the default's seconds, a schedule with a `Trial`, or with a fault."""
     with os.fdopen(os.dup(1), "wb", buffering=0) as pipe:
         os.dup2(2, 1)  # kernels may print
         try:
-            for message in _try_each(pickle.load(sys.stdin.buffer)):
+            for message in _try_each(partial(pickle.load, sys.stdin.buffer)):
                 pipe.write(pickle.dumps(message))
         except Exception as error:
             pipe.write(pickle.dumps(f"{type(error).__name__}: {error}"))
 
 
-def _try_each(batch: Batch) -> Iterator[float | Trial]:
-    traced, values, twins, written, name = pickle.loads(batch.job)
+def _try_each(listen: Callable[[], Any]) -> Iterator[float | Trial]:
+    traced, values, twins, written, name = pickle.loads(listen())
     rehearsal, device = Rehearsal(_Traced(*traced), values, twins, written), find_device(name)
     expected = rehearsal.outputs(device, Schedule())
     tolerance, default = rehearsal.tolerance(expected), rehearsal.launcher(device, Schedule())
     yield device.time(default())
-    for schedule in batch.schedules:
+    while True:
+        schedule, to_beat = listen()
         try:
             candidate = rehearsal.launcher(device, schedule)
         except Exception as error:
@@ -173,9 +188,10 @@ def _try_each(batch: Batch) -> Iterator[float | Trial]:
         if worst and worst.wrong:
             yield Trial(schedule, failure=f"its result differs from the default's: {worst}")
             continue
+        before, after = time_in_turn(device, [default, candidate], 20, 0.2)
         # The winner of many short timings is partly lucky, so only a second, longer one counts.
-        for rounds, patience in ((20, 0.2), (100, 1.0)):
-            before, after = time_in_turn(device, [default, candidate], rounds, patience)
-            if statistics.median(map(operator.truediv, before, after)) <= batch.to_beat:
-                break
+        if (gain := statistics.median(map(operator.truediv, before, after))) > to_beat:
+            a_round = statistics.median(before) + statistics.median(after)
+            patience = max(1.0, a_round * 1.5 * ENOUGH_ROUNDS) if gain < PLAIN_GAIN else 1.0
+            before, after = time_in_turn(device, [default, candidate], 100, patience)
         yield Trial(schedule, statistics.median(after), speedup_of(before, after))

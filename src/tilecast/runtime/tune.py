@@ -5,7 +5,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -70,6 +70,7 @@ def tune(
     budget: float,
     executor: Executor | None,
     progress: bool | None,
+    strategy: Callable[[Sequence[Schedule]], Search] = Search,
 ) -> Tuning:
     """The search starts from the back end's choices under `schedule`. Speeds are always against the default."""
     if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 < budget < math.inf:
@@ -86,16 +87,19 @@ def tune(
     key = tuning_key(specialized, call.arguments, device)
     earlier = results.read(path).get(key)
     start = definition.lower(specialized, device.target, schedule).choices.schedule()
-    search = Search([earlier.schedule, start] if earlier else [start])
+    search = strategy([earlier.schedule, start] if earlier else [start])
     job = pack_job(Rehearsal.of(definition, values), device.name)
     tuning = Tuning(key.kernel, device.name, None, (), path)
 
-    def next_batch(size: int) -> Batch | None:
-        left, to_beat = deadline - time.monotonic(), max(_LEAST_GAIN, tuning.speedup)
-        schedules = search.propose(size) if left > 0 else []
-        return Batch(job, tuple(schedules), to_beat, min(max(budget / 4, 3), 20), left) if schedules else None
+    def batch_of(schedules: Iterable[Schedule]) -> Batch:
+        to_beat, timeout = max(_LEAST_GAIN, tuning.speedup), min(max(budget / 4, 3), 20)
+        return Batch(job, schedules, to_beat, timeout, deadline - time.monotonic())
 
-    trials = _run_here(next_batch) if executor is None else _run_on(executor, next_batch, deadline)
+    def next_batch() -> Batch | None:
+        schedules = search.propose(2) if time.monotonic() < deadline else []
+        return batch_of(schedules) if schedules else None
+
+    trials = run_trials(batch_of(search)) if executor is None else _run_on(executor, next_batch, deadline)
     with _progress_bar(key.kernel, budget, progress) as show, contextlib.closing(trials):
         for trial in trials:
             search.record(trial)
@@ -109,18 +113,13 @@ def tune(
     return tuning
 
 
-def _run_here(next_batch: Callable[[int], Batch | None]) -> Generator[Trial, None, None]:
-    while batch := next_batch(6):
-        yield from run_trials(batch)
-
-
 def _run_on(
-    executor: Executor, next_batch: Callable[[int], Batch | None], deadline: float
+    executor: Executor, next_batch: Callable[[], Batch | None], deadline: float
 ) -> Generator[Trial, None, None]:
     running: dict[Future[list[Trial]], Batch] = {}
     try:
         while True:
-            while len(running) < getattr(executor, "_max_workers", 16) and (batch := next_batch(2)):
+            while len(running) < getattr(executor, "_max_workers", 16) and (batch := next_batch()):
                 running[executor.submit(collect_trials, batch)] = batch
             finished, _ = wait(running, max(deadline - time.monotonic(), 0) + 2, FIRST_COMPLETED)
             if not finished:

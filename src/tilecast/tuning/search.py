@@ -7,8 +7,13 @@ from dataclasses import dataclass, replace
 
 from tilecast.lowering.schedule import Schedule
 
+_COUNTS = ("stages", "warps", "cluster", "split")
+
 _WORTH_EXPLORING = 0.8
 """The share of the best speed below which a schedule's neighbours are left alone."""
+
+ENOUGH_ROUNDS, PLAIN_GAIN = 8, 1.5
+"""Fewer rounds are all won by luck too often, so they show only a gain that no noise gives."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,8 @@ def speedup_of(default: Sequence[float], candidate: Sequence[float]) -> float:
     ratios = sorted(before / max(after, 1e-12) for before, after in zip(default, candidate, strict=True))
     # The sign test: 199 times in 200, the true median lies above this one.
     least = ratios[max(int(len(ratios) / 2 - 1.3 * math.sqrt(len(ratios))), 0)]
-    return statistics.median(ratios) if least > 1 else min(statistics.median(ratios), 1.0)
+    is_gain = least > (1 if len(ratios) >= ENOUGH_ROUNDS else PLAIN_GAIN)
+    return statistics.median(ratios) if is_gain else min(statistics.median(ratios), 1.0)
 
 
 class Search:
@@ -34,29 +40,62 @@ class Search:
 
     def __init__(self, starts: Sequence[Schedule]) -> None:
         self._starts = starts
-        self._proposed: set[Schedule] = set()
+        self._origins: dict[Schedule, Schedule | None] = {}
         self._speeds: dict[Schedule, float] = {}
+        self._failed: list[Schedule] = []
+
+    def __iter__(self) -> Iterator[Schedule]:
+        """One schedule at a time, each chosen in the light of what has been recorded by then."""
+        while chosen := self.propose(1):
+            yield from chosen
 
     def propose(self, count: int) -> list[Schedule]:
         """Up to `count` new schedules. There may be more once those still running have been recorded."""
         chosen: list[Schedule] = []
-        for schedule in self._in_order():
-            if len(chosen) < count and schedule not in self._proposed:
-                self._proposed.add(schedule)
+        for schedule, origin in self._in_order():
+            if len(chosen) == count:
+                break
+            if schedule not in self._origins:
+                self._origins[schedule] = origin
                 chosen.append(schedule)
         return chosen
 
     def record(self, trial: Trial) -> None:
-        if trial.speedup is not None:
+        if trial.speedup is None:
+            self._failed.append(trial.schedule)
+        else:
             self._speeds[trial.schedule] = trial.speedup
 
-    def _in_order(self) -> Iterator[Schedule]:
-        yield from self._starts
+    def steps_from(self, schedule: Schedule) -> list[Schedule]:
+        return neighbours(schedule)
+
+    def _around(self, schedule: Schedule) -> list[Schedule]:
+        """The neighbours, led by the step that gained on the way here, taken again."""
+        found, origin = self.steps_from(schedule), self._origins.get(schedule)
+        if origin is None or self._speeds.get(schedule, 0) <= self._speeds.get(origin, 0):
+            return found
+        return sorted(found, key=lambda each: _step(schedule, each) != _step(origin, schedule))
+
+    def _in_order(self) -> Iterator[tuple[Schedule, Schedule | None]]:
+        """Each with the schedule that it is a step from. Until one works, the search goes on from those that fail."""
+        yield from ((start, None) for start in self._starts)
         ranked = sorted(self._speeds, key=self._speeds.__getitem__, reverse=True)
-        for schedule in ranked:
-            if self._speeds[schedule] >= _WORTH_EXPLORING * self._speeds[ranked[0]]:
-                yield from neighbours(schedule)
-        yield from neighbours(self._starts[-1])
+        promising = [each for each in ranked if self._speeds[each] >= _WORTH_EXPLORING * self._speeds[ranked[0]]]
+        for origin in [*promising, self._starts[-1], *([] if ranked else sorted(self._failed, key=_footprint))]:
+            yield from ((each, origin) for each in self._around(origin))
+
+
+def _sizes(schedule: Schedule) -> list[int]:
+    return [*(size for _, size in schedule.tiles), *(getattr(schedule, field) or 1 for field in _COUNTS)]
+
+
+def _footprint(schedule: Schedule) -> int:
+    return math.prod(_sizes(schedule))
+
+
+def _step(origin: Schedule, schedule: Schedule) -> list[int]:
+    """Which way each size goes."""
+    return [(new > old) - (new < old) for old, new in zip(_sizes(origin), _sizes(schedule))]
 
 
 def neighbours(schedule: Schedule) -> list[Schedule]:
@@ -64,7 +103,7 @@ def neighbours(schedule: Schedule) -> list[Schedule]:
     names = [name for name, _ in schedule.tiles]
     groups = [names, *([name] for name in names)]
     found = [_scaled(schedule, dict.fromkeys(group, factor)) for factor in (2, 0.5) for group in groups]
-    for field in ("stages", "warps", "cluster", "split"):
+    for field in _COUNTS:
         if (value := getattr(schedule, field)) is not None:
             steps = (value + 1, value - 1) if field == "stages" else (value * 2, value // 2)
             found += [replace(schedule, **{field: step}) for step in steps if step >= 1]
