@@ -17,6 +17,7 @@ POINTS = 300
 TWO_OVER_PI_BITS = 1280
 PRECISIONS = {"float32": 24, "float64": 53}
 ERF_LIMITS = {"float32": 4.0, "float64": 6.0}
+TANH_LIMIT = 9.25
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,28 @@ def shortest(fit: Fit, dtype: str) -> list[str]:
         count += max(1, int(mp.log(excess, 2)) // 10)
 
 
+def half_tanh() -> list[list[str]]:
+    """p and q for which a = x + x**3 * p(x**2) and b = 1 + x**2 * q(x**2) have the ratio 2 * tanh(x / 2), in float32.
+
+    Least squares, weighted again and again by its own errors (Lawson's method), tends to the minimax fit. The errors
+    are those of the tanh(x) that follows from a and b.
+    """
+    x = np.linspace(0.01, TANH_LIMIT, 4000)
+    ratio, exact, square = 2 * np.tanh(x / 2), np.tanh(x), x * x
+    columns = np.stack([x * square**k for k in (1, 2)] + [-ratio * square**k for k in (1, 2, 3)], axis=1)
+    sensitivity = (1 - ratio**2 / 4) / (1 + ratio**2 / 4) ** 2 / exact
+    b, emphasis = np.ones_like(x), np.ones_like(x)
+    for step in range(300):
+        weights = sensitivity / b * np.sqrt(emphasis)
+        scales = np.abs(columns * weights[:, None]).max(axis=0)
+        terms = np.linalg.lstsq(columns * weights[:, None] / scales, (ratio - x) * weights)[0] / scales
+        a, b = x * np.polyval([*terms[1::-1], 1], square), np.polyval([*terms[:1:-1], 1], square)
+        if step > 5:
+            emphasis *= np.abs(a * b / (a * b + (b - a / 2) ** 2) / exact - 1)
+            emphasis /= emphasis.mean()
+    return [[str(np.float32(term)) for term in part] for part in (terms[:2], terms[2:])]
+
+
 def wrapped(text: str, indent: int) -> str:
     return textwrap.fill(text, 120, initial_indent=" " * indent, subsequent_indent=" " * indent)
 
@@ -161,6 +184,9 @@ def main() -> None:
             line = f"    {dtype}: ({terms}),"
             print(line if len(line) <= 120 else f"    {dtype}: (\n{wrapped(terms + ',', 8)}\n    ),")
         print("}")
+    above, below = map(", ".join, half_tanh())
+    print("\n# In float32, 2 * tanh(x / 2) = (x + x**3 * p(x**2)) / (1 + x**2 * q(x**2)), until tanh(x) rounds to 1")
+    print(f"HALF_TANH_ABOVE = ({above})\nHALF_TANH_BELOW = ({below})\nTANH_LIMIT = {TANH_LIMIT}")
     print("# fmt: on")
 
 

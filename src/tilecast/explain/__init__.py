@@ -96,7 +96,9 @@ def _on_target(call: Call, schedule: Schedule, target: Target) -> TargetFacts:
     host = evaluate_host(program, call.arguments, target.processors if isinstance(target, GpuTarget) else 1)
     assert host, "lowering adds no guards"
     launches = []
-    for launch, noted in zip((op for op in program.body.ops if isinstance(op, Launch)), grids, strict=True):
+    remaining = [op for op in program.body.ops if isinstance(op, Launch)]
+    for noted in grids:
+        launch, *remaining = remaining[len(noted.copies) if isinstance(noted, CpuGrid) else 0 :]
         own: dict[str, Any]
         if isinstance(noted, GpuGrid):
             assert isinstance(target, GpuTarget)

@@ -26,6 +26,9 @@ def describe(noted: CpuGrid, notes: Sequence[object], target: CpuTarget) -> dict
                 f"a microkernel holds {blocking.rows}x{blocking.width} sums in {blocking.rows * blocking.vectors} of "
                 f"{target.registers} vector registers, over packed panels of {blocking.element}"
             )
+            if blocking.on_tiles:
+                detail = f"four tile registers hold its sums, over packed panels of {blocking.element}"
+            detail += ", which workers share where that pays" * (op in noted.copies)
             detail += "" if name else f"; {target.name} has no dot instruction for these dtypes"
         products.append(Product(op.location, shape, types, name, detail))
     tiles = {axis.name: noted.sizes.capacity(axis) for axis in loop_bounds(noted.grid)}

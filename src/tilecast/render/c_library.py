@@ -33,7 +33,7 @@ def c_library(lanes: int, wide: int, index: DType) -> Library:
         library.add(f"{prefix}lanes", f"#define {prefix}lanes (({prefix}i32){{{numbers}}})")
     for name in ("i64", "u64", "f64"):
         library.add(f"h{name}", f"typedef {name} h{name} VECTOR({name}, LANES / 2);")
-    for file in ("c_vectors.h", "c_dots.h", "c_sort.h"):
+    for file in ("c_vectors.h", "c_dots.h", "c_tiles.h", "c_sort.h"):
         _repeat(library, file)
     for prefix, count in _COUNTS.items():
         for dtype in _ELEMENTS:

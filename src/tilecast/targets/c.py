@@ -1,5 +1,6 @@
 """The C targets."""
 
+import ctypes
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,14 +26,20 @@ FLAGS = (
 
 @dataclass(frozen=True)
 class DotInstruction:
-    """Adds to each 32-bit lane of `result` the products of as many `element`s as fit in 32 bits."""
+    """Adds to each 32-bit lane of `result` the products of as many `element`s as fit in 32 bits.
+
+    One that `is_biased` takes the second operand's elements as 128 more than they are. One `on_tiles` multiplies 16
+    such vectors by 16 at once.
+    """
 
     element: DType
     result: DType
+    is_biased: bool = False
+    on_tiles: bool = False
 
     @property
     def name(self) -> str:
-        return operation_key("dot", self.element)
+        return operation_key("tile_dot" if self.on_tiles else "biased_dot" if self.is_biased else "dot", self.element)
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,8 @@ def _on_floats(names: str) -> frozenset[str]:
 _WORDS = (dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64)
 _ATOMICS = frozenset(operation_key(f"atomic_{kind}", word) for kind in ("add", "and", "or", "cas") for word in _WORDS)
 _HALVES = frozenset({"cast_f16_to_f32", "cast_f32_to_f16"})
-_MODERN = _ATOMICS | _HALVES | _on_floats("fma sqrt floor ceil trunc round")
+_ROUTINES = frozenset({"tanh_by_halves_f32"})  # no instruction, but the library's form for a core with fma
+_MODERN = _ATOMICS | _HALVES | _ROUTINES | _on_floats("fma sqrt floor ceil trunc round")
 _AVX2 = frozenset({"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 
@@ -101,12 +109,14 @@ _AARCH64 = CpuTarget("c:aarch64", "c", "aarch64", _MODERN, 4, 32, 1 << 20, 32 <<
 
 _BFLOAT_DOT = DotInstruction(dtypes.bfloat16, dtypes.float32)
 _BYTE_DOTS = (DotInstruction(dtypes.int8, dtypes.int32), DotInstruction(dtypes.uint8, dtypes.int32))
+_TILE_DOTS = tuple(replace(each, on_tiles=True) for each in (_BFLOAT_DOT, *_BYTE_DOTS))
 
 # architecture, the features that an extension takes, its flag, and its instructions
 _EXTENSIONS = (
-    ("x86-64-v4", {"avx512_vnni"}, "-mavx512vnni", ()),
+    ("x86-64-v4", {"avx512_vnni"}, "-mavx512vnni", (DotInstruction(dtypes.int8, dtypes.int32, is_biased=True),)),
     # Only AMD, which alone has SSE4a, runs this instruction faster than two multiply-adds.
     ("x86-64-v4", {"avx512_bf16", "sse4a"}, "-mavx512bf16", (_BFLOAT_DOT,)),
+    ("x86-64-v4", {"amx_tile", "amx_bf16", "amx_int8"}, "-mamx-tile", _TILE_DOTS),
     ("aarch64", {"asimddp"}, "-march=armv8.2-a+dotprod", _BYTE_DOTS),
     ("aarch64", {"asimddp", "bf16"}, "-march=armv8.2-a+dotprod+bf16", (_BFLOAT_DOT,)),
 )
@@ -117,7 +127,7 @@ def extended(target: CpuTarget, features: frozenset[str]) -> CpuTarget:
     for architecture, needed, flag, dots in _EXTENSIONS:
         if architecture == target.architecture and needed <= features:
             target = replace(
-                target, dots=(*target.dots, *dots), flags=(*target.flags, flag), features=target.features | needed
+                target, dots=(*dots, *target.dots), flags=(*target.flags, flag), features=target.features | needed
             )
     return target
 
@@ -135,7 +145,14 @@ def host_features() -> frozenset[str]:
     except OSError:
         found = import_module("numpy._core._multiarray_umath").__cpu_features__
         return _AVX512 if found.get("AVX512_SKX") else _AVX2 if found.get("AVX2") and found.get("FMA3") else frozenset()
-    return frozenset(word for line in lines if line.startswith(("flags", "Features")) for word in line.split())
+    listed = frozenset(word for line in lines if line.startswith(("flags", "Features")) for word in line.split())
+    return listed - {"amx_tile"} if "amx_tile" in listed and not _may_use_tiles() else listed
+
+
+def _may_use_tiles() -> bool:
+    """Linux lends AMX's registers only to a process that asks, and may refuse."""
+    arch_prctl, request_permission, tile_data = map(ctypes.c_long, (158, 0x1023, 18))
+    return bool(ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0)
 
 
 def runs_here(target: CpuTarget) -> bool:

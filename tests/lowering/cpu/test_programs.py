@@ -190,7 +190,8 @@ def test_folds_along_each_axis_of_long_rows():
 def test_a_long_sum_in_a_small_grid_is_shared_out():
     a = whole(0, (70001, 7), np.float32, -2, 3)
     same(matmul(a.T, a), a.T @ a)
-    assert sum(isinstance(op, Launch) for op in matmul._lower("c:native", a.T, a).program.body.ops) == 2
+    launches = [op for op in matmul._lower("c:native", a.T, a).program.body.ops if isinstance(op, Launch)]
+    assert [each.function.name for each in launches].count("matmul") == 2
 
 
 def test_stores_that_may_meet_keep_their_order():

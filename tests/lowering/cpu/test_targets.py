@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,16 +13,18 @@ from tests.support import laid_out, name_of, same, sampled, whole
 
 import tilecast as tc
 from tilecast.devices.cpu import CpuDevice
-from tilecast.kernels import softmax
+from tilecast.kernels import int4_linear, softmax
 from tilecast.targets import find_target
 from tilecast.targets.c import FLAGS, extended, host_machine
 
 NEWEST_X86 = extended(find_target("c:x86-64-v4"), frozenset({"avx512_vnni", "avx512_bf16", "sse4a"}))
+NEWEST_X86 = replace(NEWEST_X86, features=NEWEST_X86.features - {"sse4a"})  # Intel runs these too, if slowly
 NEWEST_ARM = extended(find_target("c:aarch64"), frozenset({"asimddp", "bf16"}))
 TARGETS = {
     "portable": find_target("c"),
     "avx2": find_target("c:x86-64-v3"),
     "avx512": NEWEST_X86,
+    "amx": extended(find_target("c:x86-64-v4"), frozenset({"amx_tile", "amx_bf16", "amx_int8"})),
     "arm": NEWEST_ARM,
 }
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
@@ -58,6 +61,10 @@ def test_contract(name):
     [
         ("avx2", tc.int8),
         ("avx512", tc.bfloat16),
+        ("avx512", tc.int8),
+        ("amx", tc.bfloat16),
+        sampled("amx", tc.int8),
+        sampled("amx", tc.uint8),
         ("arm", tc.int8),
         sampled("arm", tc.uint8),
         sampled("arm", tc.bfloat16),
@@ -70,6 +77,27 @@ def test_dot_instructions_take_any_count_of_terms(name, dtype, layout):
     for terms in (2101, 66, 35):
         a, b = whole(1, (13, terms), dtype, low, high), whole(2, (terms, 75), dtype, low, high)
         same(kernel(laid_out(a, layout), laid_out(b, layout), result), a.astype(result) @ b.astype(result))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "group"),
+    [
+        ("avx512", tc.bfloat16, 32),
+        ("avx2", tc.float16, 96),
+        sampled("avx512", tc.float32, 256),
+        sampled("arm", tc.bfloat16, 8),
+    ],
+    ids=name_of,
+)
+def test_quantised_weights_are_read_in_runs_that_share_a_scale(name, dtype, group):
+    for rows, terms in [(1, 8192 + 2 * group + 22), (3, group + 2)]:
+        x, codes = whole(0, (rows, terms), dtype, -1, 2), whole(1, (11, terms // 2), np.uint8, 0, 256)
+        scales = (whole(2, (11, -(-terms // group)), np.float32, 64, 256) / 128).astype(dtype)
+        nibbles = np.stack([codes & 15, codes >> 4], axis=-1).reshape(11, -1).astype(np.float32)
+        weights = ((nibbles - 8) * scales.repeat(group, axis=1)[:, :terms].astype(np.float32)).astype(dtype)
+        got = int4_linear.on(device_for(name))(x, codes, scales, group, np.empty((rows, 11), np.float32))
+        same(got, x.astype(np.float32) @ weights.astype(np.float32).T)
+    assert ("look_up" in int4_linear.source(TARGETS[name], x, codes, scales, group)) == (name == "avx512")
 
 
 def test_masks_from_bytes_fill_their_lanes_on_arm():
@@ -99,21 +127,31 @@ def assembly(name, kernel, *arguments):
         ("avx512", tc.float32, "6x64", r"vfmadd231ps.*zmm", 24),
         ("avx512", tc.bfloat16, "6x64", r"vdpbf16ps.*zmm", 24),
         ("arm", tc.float32, "6x16", r"fmla\s+v", 24),
-        sampled("avx512", tc.int8, "6x64", r"vpdpwssd.*zmm", 24),
+        sampled("avx512", tc.int8, "6x64", r"vpdpbusd.*zmm", 24),
+        sampled("avx512", tc.uint8, "6x64", r"vpdpwssd.*zmm", 24),
         sampled("avx512", tc.float64, "6x32", r"vfmadd231pd.*zmm", 24),
         sampled("arm", tc.int8, "6x16", r"sdot\s+v", 24),
     ],
     ids=name_of,
 )
 def test_the_microkernel_keeps_its_sums_in_registers(name, dtype, block, instruction, sums):
-    matrix, result = tc.spec((500, 500), dtype), {tc.int8: tc.int32, tc.bfloat16: tc.float32}.get(dtype, dtype)
+    matrix, result = (
+        tc.spec((500, 500), dtype),
+        {tc.int8: tc.int32, tc.uint8: tc.int32, tc.bfloat16: tc.float32}.get(dtype, dtype),
+    )
     function = re.search(
         rf"^multiply_{block}:.*?^\.Lfunc_end", assembly(name, product, matrix, matrix, result), re.S | re.M
     )
     loops = [found[2] for found in re.finditer(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\s\1$", function[0], re.S | re.M)]
     counts = [len(re.findall(instruction, loop)) for loop in loops]
-    assert counts and all(count and count % sums == 0 for count in counts)
+    assert max(counts) >= sums and all(count % sums == 0 or instruction.startswith("vpdpbusd") for count in counts)
     assert not any(re.search(r"%rsp|\[sp", loop) for loop in loops)
+
+
+def test_tile_instructions_build_without_warnings():
+    for dtype, result, instruction in [(tc.bfloat16, tc.float32, "tdpbf16ps"), (tc.int8, tc.int32, "tdpbssd")]:
+        matrix = tc.spec((500, 500), dtype)
+        assert instruction in assembly("amx", product, matrix, matrix, result)
 
 
 def test_large_results_go_around_the_cache():

@@ -6,6 +6,7 @@ from benchmarks import accuracy
 from tests.edge_values import REAL, as_type, assert_same_bits, edges, hard_fma_operands, narrowing_inputs
 from tests.lowering.scalar.running import function_of, legal_result, target_with
 
+import tilecast as tc
 from tilecast import dtypes
 from tilecast.dtypes import bfloat16, float4_e2m1fn, float16, float32, float64
 from tilecast.ir import operations
@@ -46,6 +47,22 @@ def test_narrowing_at_every_tie(dtype):
 def test_small_integers_convert_by_a_native_subtraction(dtype):
     for source in (dtypes.int4, dtypes.uint4, dtypes.int8, dtypes.uint8):
         check("cast", [edges(source)], dtype, native=("subtract_f16", "subtract_bf16"))
+
+
+@pytest.mark.parametrize("dtype", [float16, bfloat16], ids=str)
+def test_sums_of_small_integers_round_as_narrow_floats_do(dtype):
+    @tc.kernel
+    def sums(x, y):
+        for i in tc.grid(x.shape[0]):
+            code = x[i].astype(dtype)
+            for row, value in enumerate([code - 8, code + 2047 - code, code - code, code + 0.5, code + 65504]):
+                y[row, i] = value
+
+    x, y = np.arange(256, dtype=np.uint8), np.empty((5, 256), np.float32)
+    sums(x, y)
+    want = np.empty_like(y)
+    sums.on("interpreter")(x, want)
+    assert_same_bits(y, want, "sums", np.broadcast_to(x, y.shape))
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
@@ -94,6 +111,24 @@ def test_elementary_functions(dtype, native):
     for name in ("sin", "cos", "tan") if native else accuracy.FUNCTIONS:
         result = legal_result(name, [x, y][: 1 + (name in accuracy.BINARY)], native=keys)
         assert accuracy.errors(name, result, x, y).max() <= accuracy.bound(name, dtype), name
+
+
+@pytest.mark.parametrize("step", [1009, pytest.param(1, marks=pytest.mark.long)])
+def test_tanh_by_halves_at_every_float32(step):
+    """Below 2**-13 it gives its argument, and past 16 it gives 1."""
+
+    @tc.kernel
+    def tanh(x, y):
+        for i in tc.grid(x.shape[0]):
+            y[i] = tc.tanh(x[i])
+
+    for exponent in range(127 - 14, 127 + 5):
+        x = np.arange(exponent << 23, exponent + 1 << 23, step, dtype=np.uint32).view(float32)
+        y = np.empty_like(x)
+        tanh(x, y)
+        exact = np.tanh(x.astype(float64))
+        assert (np.abs(y - exact) / 2.0 ** (np.floor(np.log2(exact * (1 - 1e-15))) - 23)).max() < 4
+        assert y.max() <= 1 and (y[x > 9.25] == 1).all()
 
 
 @pytest.mark.parametrize("name", ["exp", "exp2"])

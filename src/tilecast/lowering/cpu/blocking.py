@@ -1,17 +1,22 @@
 """How a dot is cut up to fit the registers and the caches."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.ir.tile import Dot
+from tilecast.ir.values import Value
+from tilecast.lowering.cpu.scratch import LINE
 from tilecast.targets.c import CpuTarget, DotInstruction
+
+Count = TypeVar("Count", int, Value)
 
 THIN = 4
 """With at most this many rows or columns, packing the other operand would take longer than the products."""
 
 ROW_MULTIPLE = 12
-"""A multiple of every microkernel's rows."""
+"""A multiple of the rows of every microkernel on vectors."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,14 @@ class Blocking:
     def group(self) -> int:
         return self.word.itemsize // self.element.itemsize
 
+    @property
+    def on_tiles(self) -> bool:
+        return self.instruction is not None and self.instruction.on_tiles
+
+    def panel_size(self, depth: Count) -> Count:
+        """In words. The odd line keeps the same row of every panel from falling in one set of the cache."""
+        return depth * self.width + LINE // self.word.itemsize
+
 
 def choose_instruction(op: Dot, target: CpuTarget) -> DotInstruction | None:
     """The first instruction whose operands hold every value of the dot's, or that its precision allows."""
@@ -54,17 +67,23 @@ def choose_instruction(op: Dot, target: CpuTarget) -> DotInstruction | None:
 
 
 def choose_blocking(op: Dot, target: CpuTarget, columns: int) -> Blocking:
-    """24 sums of 32 registers, or 12 of 16, leave room for a row of B and an element of A."""
+    """24 sums of 32 registers, or 12 of 16, leave room for a row of B and an element of A.
+
+    So do 2 by 2 of the 8 tiles, which go through memory so fast that a panel must fit the nearest cache.
+    """
     instruction, size = choose_instruction(op, target), max(dtypes.real_part(op.result.dtype).itemsize, 4)
     sums, needed = target.registers * 3 // size, max(-(-columns // target.lanes), 1)
-    panels = -(-needed // (sums // 6))
-    vectors = -(-needed // panels)
+    if instruction and instruction.on_tiles:
+        rows, vectors, row_bytes = 2 * target.lanes, min(needed, 2), 1024
+    else:
+        panels = -(-needed // (sums // 6))
+        vectors = -(-needed // panels)
+        rows, row_bytes = 12 if sums // vectors >= 12 else 6, 2048 if target.l2_bytes >= 1 << 20 else 1024
     width = vectors * target.lanes
-    row_bytes = 2048 if target.l2_bytes >= 1 << 20 else 1024
     return Blocking(
         instruction=instruction,
         element=instruction.element if instruction else op.result.dtype,
-        rows=12 if sums // vectors >= 12 else 6,
+        rows=rows,
         vectors=vectors,
         width=width,
         depth=row_bytes // size,

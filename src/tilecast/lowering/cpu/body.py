@@ -16,6 +16,7 @@ from tilecast.lowering.cpu.fusion import Nest, Step, Steps
 from tilecast.lowering.cpu.nests import copy_tile, run_at, run_nest
 from tilecast.lowering.cpu.prefetching import Prefetch, plan_prefetches
 from tilecast.lowering.cpu.scratch import Buffer
+from tilecast.lowering.cpu.sharing import PackedCopy
 from tilecast.lowering.cpu.sorting import sort_lines
 from tilecast.lowering.cpu.thin_dots import multiply_thin
 from tilecast.lowering.cpu.tiles import Use
@@ -33,9 +34,11 @@ class _Lifetimes:
 
 
 class Body(Rewriter):
-    def __init__(self, frame: Frame, steps: Steps, streaming: Mapping[Op, Value]) -> None:
+    def __init__(
+        self, frame: Frame, steps: Steps, streaming: Mapping[Op, Value], copies: Mapping[Dot, PackedCopy]
+    ) -> None:
         super().__init__()
-        self.frame, self.steps, self.streaming = frame, steps, streaming
+        self.frame, self.steps, self.streaming, self.copies = frame, steps, streaming, copies
         self.mapping = frame.scalars
         self.advances: list[tuple[Value, Value]] = []
         self.prefetches: dict[Nest, list[Prefetch]] = {}
@@ -43,7 +46,7 @@ class Body(Rewriter):
 
     def enter_tile(self, axis: Axis, params: Values, start: Value, stop: Value, step: Value) -> None:
         count = self.builder.minimum(stop - start, step).named(f"{axis.name}_count")
-        self.frame.extents[axis] = count
+        self.frame.extents[axis], self.frame.stops[axis] = count, stop
         self.advances.insert(0, (params[0], step))
         self.mapping[params[0]], self.mapping[params[1]] = start, (start + count).named(f"{axis.name}_stop")
 
@@ -149,16 +152,16 @@ class Body(Rewriter):
             self.bind(result, frame.read(frame.buffers[result], result.dtype, Position(())))
 
     def dot(self, op: Dot, lives: _Lifetimes) -> None:
-        frame, leaves = self.frame, self.frame.formulas.leaves
+        frame, leaves, copy = self.frame, self.frame.formulas.leaves, self.copies.get(op)
         if frame.sizes.is_packed(op) and _is_zero(op.acc):
-            multiply_packed(frame, op, self.place(op.result, op, lives), constant(False, dtypes.bool_))
+            multiply_packed(frame, op, self.place(op.result, op, lives), constant(False, dtypes.bool_), copy)
             return
         operands = {leaf.value for leaf in (*leaves(op.a), *leaves(op.b))}
         spares = [value for value in _read_in_place(leaves(op.acc)) if value not in operands]
         out = self.place(op.result, op, lives, spares)
         self.fill(out, op.acc)
         if frame.sizes.is_packed(op):
-            multiply_packed(frame, op, out, self.is_started.get(op.acc, constant(True, dtypes.bool_)))
+            multiply_packed(frame, op, out, self.is_started.get(op.acc, constant(True, dtypes.bool_)), copy)
         elif (thin := frame.sizes.thin_axis(op)) is not None and 0 not in (*op.a.shape, *op.b.shape):
             multiply_thin(frame, op, out, thin)
 

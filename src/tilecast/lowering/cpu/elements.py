@@ -1,6 +1,6 @@
 """Evaluates tiles at a position, by emitting their formulas."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
 from tilecast import dtypes
@@ -21,11 +21,12 @@ class Elements:
     """Serves one loop nest, during which no tile that it reads may change.
 
     A value that is the same in every lane stays a scalar. `fresh` are kept tiles that the nest itself computes, and
-    `turned` has transposed copies, by tile and by contiguous axis.
+    `turned` has transposed copies, by tile and by contiguous axis. `given` are elements that are known already.
     """
 
-    def __init__(self, frame: Frame, fresh: Iterable[Value] = ()) -> None:
+    def __init__(self, frame: Frame, fresh: Iterable[Value] = (), given: Mapping[Value, Value] | None = None) -> None:
         self.frame = frame
+        self.given = given or {}
         self.fresh = set(fresh)
         self.turned: dict[tuple[Value, int | None], Buffer] = {}
         self._row_depth: int | None = None
@@ -43,6 +44,8 @@ class Elements:
     def at(self, value: Value, position: Position) -> Value:
         if not value.shape:
             return self.frame.scalar(value)
+        if value in self.given:
+            return self.given[value]
         if position.along is not None and value.shape[position.along] == 1:
             position = position.first
         return active().once((self, value, position), lambda: self._element(value, position))
@@ -56,6 +59,20 @@ class Elements:
                 if buffer.minor != along if buffer else isinstance(leaf.value.op, Load | Pick):
                     return True
         return False
+
+    def is_steady(self, loaded: Value, position: Position, length: int) -> bool:
+        """Whether a load reads the same element at `length` positions from this one on."""
+        op = loaded.op
+        assert isinstance(op, Load)
+        if position.along is None:
+            return True
+        return (
+            op.mask is None
+            and not self.frame.formulas.varies(op.fill, position.along)
+            and all(
+                each.along != position.along and self._slope(each.value, position, length) == 0 for each in op.indices
+            )
+        )
 
     def _element(self, value: Value, position: Position) -> Value:
         frame = self.frame
@@ -132,7 +149,7 @@ class Elements:
     def _coordinate(self, index: Index, position: Position) -> Coordinate:
         builder, first = active(), self.at(index.value, position.first)
         if index.along is None:
-            slope = self._slope(index.value, position)
+            slope = self._slope(index.value, position, self.frame.lanes)
             sources = (each.op for each in ancestors([index.value]) if each.shape)
             is_patterned = slope is not None or all(isinstance(op, Elementwise | Arrange | Iota) for op in sources)
             return Coordinate(first, slope, lambda: self.at(index.value, position), index.checked, is_patterned)
@@ -144,7 +161,7 @@ class Elements:
             first, 1, lambda: builder.apply("add", builder.iota(lanes, first.dtype), first), index.checked
         )
 
-    def _slope(self, value: Value, position: Position) -> int | None:
+    def _slope(self, value: Value, position: Position, lanes: int) -> int | None:
         """How much an integer tile grows from lane to lane, if that is a known constant."""
         if position.along is None or not self.frame.formulas.varies(value, position.along):
             return 0
@@ -152,20 +169,20 @@ class Elements:
             case Iota():
                 return 1
             case Arrange(_, source, axes):
-                return self._slope(source, position.within(axes, len(source.shape), self.frame.zero))
+                return self._slope(source, position.within(axes, len(source.shape), self.frame.zero), lanes)
             case Elementwise(_, name, operands, exact) if exact or value.dtype == self.frame.index:
-                slope = self._combined_slope(name, operands, position) if value not in self.frame.buffers else None
+                slope = None if value in self.frame.buffers else self._combined_slope(name, operands, position, lanes)
                 return slope if slope is not None and abs(slope) <= _STEEPEST else None
         return None
 
-    def _combined_slope(self, name: str, operands: Sequence[Value], position: Position) -> int | None:
+    def _combined_slope(self, name: str, operands: Sequence[Value], position: Position, lanes: int) -> int | None:
         if not all(dtypes.is_integer(each.dtype) for each in operands):
             return None
-        left = self._slope(operands[0], position)
-        right = self._slope(operands[1], position) if len(operands) > 1 and left is not None else 0
+        left = self._slope(operands[0], position, lanes)
+        right = self._slope(operands[1], position, lanes) if len(operands) > 1 and left is not None else 0
         if left is None or right is None:
             return None
-        factor, lanes = operands[-1].integer, self.frame.lanes
+        factor = operands[-1].integer
         match name:
             case "add":
                 return left + right

@@ -42,7 +42,7 @@ class Position:
 class Frame:
     """`scalars` maps the scalars of the tile level to those of the lane level, and `extents` counts valid positions.
 
-    `lanes` is the width of the loop that is being emitted.
+    `stops` are where the loops end. `lanes` is the width of the loop that is being emitted.
     """
 
     target: CpuTarget
@@ -55,6 +55,7 @@ class Frame:
     lanes: int
     extents: dict[Axis, Value] = field(default_factory=dict)
     buffers: dict[Value, Buffer] = field(default_factory=dict)
+    stops: dict[Dimension, Value] = field(default_factory=dict)
 
     @property
     def zero(self) -> Value:

@@ -7,15 +7,17 @@ from tilecast import dtypes
 from tilecast.errors import UnsupportedError
 from tilecast.ir.analysis import free_values, use_counts
 from tilecast.ir.builder import Builder
-from tilecast.ir.ops import Advance, Function, Op, walk
-from tilecast.ir.program import Launch, Program, Table, root
+from tilecast.ir.ops import Op, walk
+from tilecast.ir.program import Launch, Program, root
 from tilecast.ir.tile import Access, Atomic, Dot, Grid, Load, Store
-from tilecast.ir.values import INDEX_LIMIT, Axis, Facts, Type, Value, active, constant
+from tilecast.ir.values import INDEX_LIMIT, Axis, Facts, Value, active, constant
 from tilecast.lowering.cpu.body import Body
 from tilecast.lowering.cpu.frame import Frame
+from tilecast.lowering.cpu.parameters import Parameters
 from tilecast.lowering.cpu.partition import Partition
 from tilecast.lowering.cpu.scratch import Scratch
-from tilecast.lowering.cpu.sizes import Sizes, plan_steps
+from tilecast.lowering.cpu.sharing import PackedCopy, share_panels
+from tilecast.lowering.cpu.sizes import Sizes, plan_steps, sizes_of
 from tilecast.lowering.expand import expand_atomics
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
@@ -27,19 +29,21 @@ _SHORTEST_STREAMED_ROW = 512
 
 @dataclass(frozen=True)
 class CpuGrid:
-    """A note of how a grid was lowered."""
+    """A note of how a grid was lowered. A launch for each of `copies` comes before its own."""
 
     grid: Grid
     sizes: Sizes
+    copies: Mapping[Dot, PackedCopy]
 
 
 def launch_grids(program: Program, target: CpuTarget, lengths: Mapping[Axis, int], exact: Collection[Axis]) -> Program:
     """Tiles along the `exact` axes have just the given lengths. Others may be shorter."""
+    copies: list[PackedCopy] = []
     with Builder() as host:
         for op in program.body.ops:
             host.location = op.location
             if isinstance(op, Grid):
-                host.emit(_Launcher(program, op, target, lengths, exact).launch())
+                _Launcher(program, op, target, lengths, exact).emit(copies)
             else:
                 host.scopes[-1].ops.append(op)
         return replace(program, body=replace(program.body, ops=tuple(host.scopes[-1].ops)))
@@ -72,55 +76,46 @@ class _Launcher:
         self, program: Program, grid: Grid, target: CpuTarget, lengths: Mapping[Axis, int], exact: Collection[Axis]
     ) -> None:
         self.program, self.grid, self.target = program, grid, target
-        sizes = Sizes(lengths, frozenset(op.a.shape[0] for op in walk(grid.body) if isinstance(op, Dot)))
+        sizes = sizes_of(grid, target, lengths)
         self.steps = plan_steps(grid, target, sizes)
         formulas, orientation = self.steps.formulas, self.steps.orientation
         self.frame = Frame(target, program.index, formulas, orientation, sizes, Scratch(target.lanes), {}, target.lanes)
         self.partition = Partition(grid, sizes, exact, target.lanes)
-        self.params: dict[Value, Value] = {}
+        self.parameters = Parameters()
 
-    def launch(self) -> Launch:
-        streaming = self.streaming_stores()
+    def emit(self, earlier: list[PackedCopy]) -> None:
+        """`earlier` are the copies that the program's other grids have made, and gains this one's."""
+        copies = share_panels(self.program.name, self.grid, self.frame, self.partition, earlier)
+        earlier += copies.values()
+        streaming, programs, blocks = self.streaming_stores(), self.partition.programs, self.partition.blocks
         with Builder() as builder:
             builder.location = self.grid.location
-            block = builder.block((), lambda: self.run_block(streaming))
+            block = builder.block((), lambda: self.run_block(streaming, copies, programs, blocks))
         if (size := self.frame.scratch.size) > MOST_SCRATCH:
             raise UnsupportedError(
                 f"the tiles of one program take {size >> 20} MiB, and a CPU worker has {MOST_SCRATCH >> 20}",
                 "Loop over the long axis with tc.tiles, or choose smaller tiles.",
                 self.grid.location,
             )
-        note(CpuGrid(self.grid, self.frame.sizes))
-        function = Function(self.program.name, replace(block, params=tuple(self.params.values())))
-        return Launch(function, tuple(self.params), self.partition.blocks, shared_bytes=size)
+        note(CpuGrid(self.grid, self.frame.sizes, copies))
+        active().emit(self.parameters.launch(self.program.name, block, blocks, size))
 
-    def passed(self, value: Value, name: str | None = None, facts: Facts | None = None) -> Value:
-        """A host value, inside the function. Tables are defined there, and so are the views of an array.
-
-        With one pointer for each array, the C compiler is told the truth about which of them are never written.
-        """
-        builder = active()
-        if value.constant is not None:
-            return value
-        if isinstance(table := value.op, Table):
-            return builder.once(table, lambda: builder.emit(Table(value.fresh(), table.data)).result)
-        if isinstance(value.op, Advance):
-            return builder.advance(self.passed(value.op.memory), self.passed(value.op.offset, "offset"), value.dtype)
-        return self.params.setdefault(value, Value(value.type, value.name or name, facts or value.known))
-
-    def run_block(self, streaming: Mapping[Op, Value]) -> None:
+    def run_block(
+        self, streaming: Mapping[Op, Value], copies: Mapping[Dot, PackedCopy], programs: Value, blocks: Value
+    ) -> None:
         builder, grid, partition, frame = active(), self.grid, self.partition, self.frame
-        roles = _roles(grid)
+        roles, passed = _roles(grid), self.parameters.passed
         needed = sorted(free_values(grid), key=lambda value: value.type.space is None)
-        frame.scalars |= {value: self.passed(value, roles.get(value)) for value in needed}
-        body = Body(frame, self.steps, {op: self.passed(flag, "streaming") for op, flag in streaming.items()})
+        frame.scalars |= {value: passed(value, roles.get(value)) for value in needed}
+        flags = {op: passed(flag, "streaming") for op, flag in streaming.items()}
+        body = Body(frame, self.steps, flags, {op: copy.inside(self.parameters) for op, copy in copies.items()})
         names = [each.axis.name if each.axis else start.name for each, start in zip(grid.axes, grid.body.params[::2])]
         limit = INDEX_LIMIT if frame.index == dtypes.int32 else 1 << 60
         steps = [
-            self.passed(step, f"{name}_step", Facts(granule, capacity, granule)).cast(frame.index)
+            passed(step, f"{name}_step", Facts(granule, capacity, granule)).cast(frame.index)
             for step, name, granule, capacity in zip(partition.steps, names, partition.granules, partition.capacities)
         ]
-        counts = [self.passed(count, f"{name}_tiles", Facts(1, limit)) for count, name in zip(partition.counts, names)]
+        counts = [passed(count, f"{name}_tiles", Facts(1, limit)) for count, name in zip(partition.counts, names)]
 
         def program(number: Value) -> None:
             tiles = []
@@ -139,13 +134,7 @@ class _Launcher:
                     body.advances.insert(0, (params[0], steps[k]))
             body.run(grid.body)
 
-        programs = self.passed(partition.programs, "programs", Facts(1, 1 << 62))
-        blocks = self.passed(partition.blocks, "blocks", Facts(1, 1 << 30))
-        block = builder.intrinsic("block_index", Type(dtypes.int64), facts=Facts(0, 1 << 30))
-        first, last = (
-            (programs * each // blocks).named(name) for each, name in ((block, "first"), (block + 1, "last"))
-        )
-        builder.loop(first, last, 1, program, name="program")
+        self.parameters.for_share(programs, blocks, program, "program")
         if streaming:
             builder.effect("finish_streams")
 

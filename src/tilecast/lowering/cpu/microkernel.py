@@ -8,9 +8,12 @@ from tilecast.dtypes import DType
 from tilecast.ir.ops import Function
 from tilecast.ir.values import Type, Value, active, constant
 from tilecast.lowering.cpu.blocking import Blocking
+from tilecast.lowering.cpu.folds import across_lanes
 from tilecast.lowering.cpu.procedures import procedure
 from tilecast.targets.c import CpuTarget
 from tilecast.targets.target import operation_key
+
+_TILE_ELEMENTS = {dtypes.bfloat16: "BFLOATS", dtypes.int8: "SIGNED_BYTES", dtypes.uint8: "UNSIGNED_BYTES"}
 
 
 def multiply_add(target: CpuTarget, a: Value, b: Value, total: Value) -> Value:
@@ -27,6 +30,35 @@ def declare_sums(dtype: DType, count: int, lanes: int) -> Value:
     sums, zero = builder.declare("sums", dtype, count * lanes), builder.splat(constant(0, dtype), (lanes,))
     builder.loop(0, count * lanes, lanes, lambda k: builder.write(sums, k, zero), unroll=True)
     return sums
+
+
+def _biases(blocking: Blocking, lanes: int, a: Value, strides: tuple[int, ...], depth: Value) -> Value:
+    """What each row's sums must start from under a biased instruction: the negative of their products with zeros."""
+    builder, instruction = active(), blocking.instruction
+    assert instruction is not None
+    zeros, sums = (builder.splat(constant(0, each), (lanes,)) for each in (blocking.word, instruction.result))
+    biases = builder.declare("biases", instruction.result, max(lanes, blocking.rows))
+
+    def add(words: Value, total: Value) -> list[Value]:
+        return [builder.intrinsic(instruction.name, total.type, total, words, zeros)]
+
+    def row(i: Value) -> None:
+        def words(k: Value, total: Value) -> list[Value]:
+            is_valid = builder.iota(lanes, dtypes.int32) < depth - k
+            return add(builder.where(is_valid, builder.read(a, i * strides[0] + k, lanes), 0), total)
+
+        vector = builder.loop(0, depth, lanes, words, [sums], name="k")
+        (total,) = across_lanes(lanes, vector, lambda x, y: [builder.apply("add", x[0], y[0])])
+        builder.write(biases, i, builder.apply("negative", total))
+
+    if strides[1] == 1:
+        builder.loop(0, blocking.rows, 1, row, name="i")
+    else:
+        (totals,) = builder.loop(
+            0, depth, 1, lambda k, total: add(builder.read(a, k * strides[1], lanes), total), [sums]
+        )
+        builder.write(biases, 0, builder.apply("negative", totals))
+    return biases
 
 
 @cache
@@ -65,6 +97,11 @@ def microkernel(
             total = builder.apply("add", builder.read(c, i * c_stride + j, lanes), total) if adding else total
             builder.write(c, i * c_stride + j, total)
 
+        if blocking.instruction and blocking.instruction.is_biased:
+            biases = _biases(blocking, lanes, a, a_strides, depth)
+            over_block(
+                lambda i, j: builder.write(sums, i * width + j, builder.splat(builder.read(biases, i), (lanes,)))
+            )
         over_block(lambda i, j: builder.effect("prefetch", builder.advance(c, i * c_stride + j)), 64 // dtype.itemsize)
         builder.loop(0, depth, 1, term, name="k", unroll=True)
         builder.branch(
@@ -73,6 +110,11 @@ def microkernel(
             lambda: over_block(lambda i, j: store(i, j, adding=False)),
         )
 
+    def on_tiles(*operands: Value) -> None:
+        elements = _TILE_ELEMENTS[blocking.element]
+        parameters = (elements, width, a_strides[0], blocking.width, c_stride)
+        active().effect("multiply_tiles", *operands, parameters=parameters)
+
     pointers = [Value(Type(each, space="shared"), name) for each, name in zip((blocking.word,) * 2 + (dtype,), "abc")]
     params = [*pointers, Value(Type(dtypes.int32), "depth"), Value(Type(dtypes.bool_), "adds")]
-    return procedure(f"multiply_{rows}x{width}", params, body)
+    return procedure(f"multiply_{rows}x{width}", params, on_tiles if blocking.on_tiles else body)

@@ -1,6 +1,7 @@
 """Copies blocks of a dot's operands into scratch. They are evaluated, widened and transposed on the way."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 
 from tilecast import dtypes
@@ -11,6 +12,21 @@ from tilecast.lowering.cpu.frame import Frame, Position
 from tilecast.lowering.cpu.prefetching import ahead
 from tilecast.lowering.cpu.scratch import Buffer
 from tilecast.lowering.cpu.transposes import transpose_box
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Packed columns of B, `width` to a panel. Each panel starts `size` words after the last."""
+
+    pointer: Value
+    size: Value
+    width: int
+
+    def offset(self, column: Value, word: Value) -> Value:
+        return column // self.width * self.size + word * self.width + column % self.width
+
+    def address(self, column: Value, word: Value) -> Value:
+        return active().advance(self.pointer, self.offset(column, word))
 
 
 class Operand:
@@ -37,6 +53,13 @@ class Operand:
         for prefetch in ahead(frame, frame.formulas.leaves(self.tile), along, 1 - along, ahead_by):
             prefetch.emit(frame, position)
         return frame.vector(self.elements.at(self.tile, position).cast(self.blocking.element))
+
+    def pack_panels(self, panels: Panels, depth: int, *, lies_along_terms: bool) -> None:
+        """Writes part of B, which has at most `depth` words."""
+        if lies_along_terms:
+            self.pack_transposed(panels.address, depth)
+        else:
+            self.pack_across_lines(panels.pointer, panels.offset)
 
     def pack_across_lines(self, memory: Value, offset: Callable[[Value, Value], Value]) -> None:
         """Writes vectors that hold one word of neighbouring lines, at `offset(line, word)`."""

@@ -1,7 +1,7 @@
 """Asks for memory before a loop needs it. A prefetch is only a hint, so it may name any address."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilecast import dtypes
 from tilecast.ir.tile import Load, Store, accessed
@@ -13,6 +13,8 @@ from tilecast.lowering.cpu.tiles import Axes, Use, own_axes
 
 STREAM_BYTES = 2048
 """How far ahead of a long row to ask: the latency of memory times the rate of one core."""
+
+_MANY_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,18 @@ def fetch_row_ends(frame: Frame, store: Store, first: Position, extent: Value) -
             Prefetch(store, axes, across[-1], 4).emit(frame, position)
 
 
+def _down_the_rows(frame: Frame, along_row: Prefetch, nest: Nest) -> Prefetch | None:
+    """Further along a short row lies another program's data, so what comes next is some rows down."""
+    assert nest.axis is not None
+    access, lengths = along_row.access, [frame.sizes.capacity(size) for size in nest.shape]
+    row_bytes = lengths[nest.axis] * access.array.dtype.itemsize
+    down = [along_row.axes[axis] for axis, length in enumerate(lengths) if axis != nest.axis and length >= _MANY_ROWS]
+    axes = [k for k, index in enumerate(access.indices) if down and index.along is not None and index.along == down[-1]]
+    if not axes or row_bytes > 4 * STREAM_BYTES:
+        return None
+    return replace(along_row, axis=axes[0], distance=max(2 * STREAM_BYTES // max(row_bytes, 1), 2))
+
+
 def plan_prefetches(
     frame: Frame, steps: Sequence[Step], advances: Sequence[tuple[Value, Value]]
 ) -> dict[Nest, list[Prefetch]]:
@@ -105,5 +119,5 @@ def plan_prefetches(
             if busiest is not nest and moves:
                 plan[busiest].append(Prefetch(own.access, own.axes, *moves[0], False, next(iter(moves[1:]), None)))
             else:
-                plan[nest].append(own)
+                plan[nest].append(_down_the_rows(frame, own, nest) or own)
     return plan

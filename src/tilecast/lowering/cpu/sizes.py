@@ -6,8 +6,8 @@ that keeps more workers busy, so one choice serves every size.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from math import prod
+from dataclasses import dataclass, field
+from math import lcm, prod
 
 from tilecast.ir.analysis import users
 from tilecast.ir.ops import Op, results_of, walk
@@ -24,22 +24,22 @@ from tilecast.targets.c import CpuTarget
 _STREAMED, _REVISITED, _TURNED = 1 << 18, 1 << 13, 1 << 16
 _LONG_ROW, _FEW_ROWS = 2048, 4
 _KEPT_BYTES = 4 << 20
+_EASED = ((128, {_REVISITED: 1 << 19, _STREAMED: 1 << 30}), (_LONG_ROW, {_STREAMED: 1 << 30}))
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """`dot_rows` are the rows of the dots, which a microkernel may overrun."""
+    """`dot_rows` has the rows of the packed dots, each with the multiple to which microkernels may overrun it."""
 
     lengths: Mapping[Axis, int]
-    dot_rows: frozenset[Dimension] = frozenset()
+    dot_rows: Mapping[Dimension, int] = field(default_factory=dict)
 
     def capacity(self, size: Dimension) -> int:
         return size if isinstance(size, int) else self.lengths.get(size, 1 << 20)
 
     def room(self, size: Dimension) -> int:
         """The positions that scratch holds along an axis."""
-        capacity = self.capacity(size)
-        return round_up(capacity, ROW_MULTIPLE) if size in self.dot_rows and capacity > 1 else capacity
+        return round_up(self.capacity(size), self.dot_rows.get(size, 1))
 
     def thin_axis(self, op: Dot) -> int | None:
         """The axis of a dot's result that is too short for packing to pay, if one is."""
@@ -48,6 +48,15 @@ class Sizes:
 
     def is_packed(self, op: Dot) -> bool:
         return self.thin_axis(op) is None and op.a.shape[1] != 0
+
+
+def sizes_of(grid: Grid, target: CpuTarget, lengths: Mapping[Axis, int]) -> Sizes:
+    plain, multiples = Sizes(lengths), dict[Dimension, int]()
+    for op in walk(grid.body):
+        if isinstance(op, Dot) and plain.is_packed(op):
+            rows, columns = op.result.shape
+            multiples[rows] = lcm(multiples.get(rows, 1), choose_blocking(op, target, plain.capacity(columns)).rows)
+    return Sizes(lengths, multiples)
 
 
 def loop_bounds(grid: Grid) -> dict[Axis, tuple[Value, Value]]:
@@ -142,18 +151,22 @@ def _grow(lengths: dict[Axis, int], axes: list[Axis], grid: Grid, steps: Steps) 
     ranks = {axis: max((_rank(shape) for shape in limits if axis in shape), default=0) for axis in axes}
     inner = [axis for axis in axes if (axis, ranks[axis]) in runs]
 
-    def double(group: Iterable[Axis], longest: int) -> bool:
+    def double(group: Iterable[Axis], longest: int, bounds: Mapping[Shape, int]) -> bool:
         grew = False
         for axis in group:
             trial = lengths | {axis: 2 * lengths[axis]}
-            if trial[axis] <= longest and all(_elements(s, trial) <= most for s, most in limits.items() if axis in s):
+            if trial[axis] <= longest and all(_elements(s, trial) <= most for s, most in bounds.items() if axis in s):
                 lengths[axis], grew = trial[axis], True
         return grew
 
     lengths |= dict.fromkeys(inner, steps.orientation.lanes)
     outer = [axis for axis in reversed(axes) if axis not in inner]
     for group, longest in ((inner, _LONG_ROW), (outer, _FEW_ROWS), (inner, _STREAMED), (outer, _STREAMED)):
-        while double(group, longest):
+        while double(group, longest, limits):
+            pass
+    # Beside a long axis that is taken whole, runs would be so short that memory, and not the cache, sets the pace.
+    for longest, eased in _EASED:
+        while double(inner, longest, {shape: eased.get(most, most) for shape, most in limits.items()}):
             pass
 
 

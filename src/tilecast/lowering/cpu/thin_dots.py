@@ -8,6 +8,7 @@ from tilecast.lowering.cpu.elements import Elements
 from tilecast.lowering.cpu.folds import across_lanes
 from tilecast.lowering.cpu.frame import Frame, Position
 from tilecast.lowering.cpu.microkernel import declare_sums, multiply_add
+from tilecast.lowering.cpu.runs import Run, run_length
 from tilecast.lowering.cpu.scratch import Buffer
 from tilecast.lowering.cpu.sizes import streamed_axis
 
@@ -35,7 +36,7 @@ class _ThinDot:
         self.most_rows = frame.sizes.capacity(rows)
         lengths = [self.most_rows, frame.sizes.capacity(op.a.shape[1])]
         self.small = frame.scratch.allocate("few", self.dtype, lengths, 1)
-        self.elements = Elements(frame)
+        self.elements, self.tile = Elements(frame), op.a if thin else op.b
 
     def position(self, first: Value, second: Value, along: int | None = None, count: Value | None = None) -> Position:
         if self.thin:
@@ -43,8 +44,7 @@ class _ThinDot:
         return Position((first, second), along, count)
 
     def large(self, position: Position) -> Value:
-        value = self.elements.at(self.op.a if self.thin else self.op.b, position)
-        return self.frame.vector(value.cast(self.dtype))
+        return self.frame.vector(self.elements.at(self.tile, position).cast(self.dtype))
 
     def for_each_row(self, body: Callable[[Value], None]) -> None:
         active().loop(0, self.most_rows, 1, body, name="row", unroll=True)
@@ -71,26 +71,41 @@ class _ThinDot:
         group = 4 if self.most_rows * 4 * max(self.dtype.itemsize // 4, 1) <= frame.target.registers // 2 else 2
         # Lines from far apart make long runs of memory, which the hardware prefetches even if each line is short.
         apart = ((self.columns + (group - 1)) // group).named("apart")
+        length = run_length(frame, self.tile) or 0
 
         def lines(first: Value) -> None:
             sums = declare_sums(self.dtype, group * self.most_rows, lanes)
 
+            def place(step: Value, term: Value, count: Value | None = None) -> Position:
+                return self.position(term, builder.minimum(first + step * apart, self.columns - 1), 0, count)
+
+            def accumulate(step: Value, term: Value, large: Value, is_valid: Value) -> None:
+                def add(row: Value) -> None:
+                    small = frame.read(self.small, self.dtype, Position((row.cast(frame.index), term), 1))
+                    slot = (step * self.most_rows + row.cast(frame.index)) * lanes
+                    total = builder.read(sums, slot, lanes)
+                    added = multiply_add(frame.target, small, large, total)
+                    builder.write(sums, slot, builder.where(is_valid, added, total))
+
+                self.for_each_row(add)
+
             def terms(term: Value, count: Value | None) -> None:
                 def line(step: Value) -> None:
-                    column = builder.minimum(first + step * apart, self.columns - 1)
-                    position = self.position(term, column, 0, count)
-                    large = self.large(position)
-
-                    def add(row: Value) -> None:
-                        small = frame.read(self.small, self.dtype, Position((row.cast(frame.index), term), 1))
-                        slot = (step * self.most_rows + row.cast(frame.index)) * lanes
-                        total = builder.read(sums, slot, lanes)
-                        added = multiply_add(frame.target, small, large, total)
-                        builder.write(sums, slot, builder.where(frame.valid_lanes(position), added, total))
-
-                    self.for_each_row(add)
+                    position = place(step, term, count)
+                    accumulate(step, term, self.large(position), frame.valid_lanes(position))
 
                 builder.loop(0, frame.number(group), 1, line, name="line", unroll=True)
+
+            def whole_run(start: Value) -> None:
+                steps = map(frame.number, range(group))
+                runs = {step: Run(frame, self.tile, self.dtype, place(step, start), length) for step in steps}
+
+                def vector(offset: Value) -> None:
+                    for step, run in runs.items():
+                        position = place(step, start + offset)
+                        accumulate(step, start + offset, run.at(position), frame.valid_lanes(position))
+
+                builder.loop(0, frame.number(length), lanes, vector, name="k")
 
             def finish(step: Value) -> None:
                 def add(row: Value) -> None:
@@ -102,7 +117,9 @@ class _ThinDot:
 
                 builder.branch(first + step * apart < self.columns, lambda: self.for_each_row(add))
 
-            frame.for_vectors(frame.zero, self.terms, terms, name="k")
+            whole = (self.terms & -length).named("whole") if length else frame.zero
+            builder.loop(0, whole, length, whole_run, name="run")
+            frame.for_vectors(whole, self.terms, terms, name="k")
             builder.loop(0, frame.number(group), 1, finish, name="line", unroll=True)
 
         builder.loop(0, apart, 1, lines, name="first")

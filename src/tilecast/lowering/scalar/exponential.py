@@ -1,9 +1,9 @@
 """The exponential and the functions built on it. Each reduces its argument to n * ln(2) + r, with a small r."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from tilecast.ir.values import Value
+from tilecast.ir.values import Value, constant
 from tilecast.lowering.scalar import coefficients
 from tilecast.lowering.scalar.floats import bits_of, times_sign
 from tilecast.lowering.scalar.formats import format_of, pieces
@@ -12,6 +12,7 @@ from tilecast.lowering.scalar.routines import (
     at_least,
     at_most,
     clamp,
+    is_native,
     named,
     polynomial,
     routine,
@@ -109,8 +110,32 @@ def expm1(x: Value) -> Value:
     return named(where(apply("abs", x) < 2.0**-form.precision, x, half + half))
 
 
+def _fused_polynomial(x: Value, terms: Sequence[float]) -> Value:
+    return apply("fma", _fused_polynomial(x, terms[1:]), x, terms[0]) if terms[1:] else constant(terms[0], x.dtype)
+
+
+def _tanh_by_halves(x: Value) -> Value:
+    """A short chain, for targets where fma and division are quick and exact.
+
+    It uses nearly all of its 4 ulp,
+    so every rounding is spelled out, and it gives the same bits under any compiler.
+
+    If 2 * tanh(x / 2) is a / b, then tanh(x) is a * b / (a * b + (b - a / 2)**2). That never passes 1, and the nearer
+    it comes the less the errors of a and b matter, so low degrees will do.
+    """
+    size = at_most(apply("abs", x), coefficients.TANH_LIMIT)
+    square = size * size
+    a = apply("fma", size * square, _fused_polynomial(square, coefficients.HALF_TANH_ABOVE), size)
+    b_less_one = square * _fused_polynomial(square, coefficients.HALF_TANH_BELOW)
+    product = apply("fma", a, b_less_one, a)
+    gap = apply("fma", a, -0.5, b_less_one) + 1.0
+    return named(times_sign(product / apply("fma", gap, gap, product), x))
+
+
 @routine
 def tanh(x: Value) -> Value:
+    if is_native("tanh_by_halves", x.dtype):
+        return _tanh_by_halves(x)
     form = format_of(x.dtype)
     size = at_most(apply("abs", x), float(form.precision // 2))
     r, shifted = _reduce(size + size, form.bias)

@@ -9,6 +9,7 @@ from tilecast.ir import operations
 from tilecast.ir.ops import Elementwise
 from tilecast.ir.values import Value, constant
 from tilecast.lowering.scalar import arithmetic, casts, exponential, floats, integers, logarithm, trigonometry
+from tilecast.lowering.scalar.formats import format_of
 from tilecast.lowering.scalar.routines import TargetBuilder
 from tilecast.targets.target import operation_key
 
@@ -20,6 +21,12 @@ _KNOWN = (operations.LANGUAGE | operations.PRIMITIVES) - operations.COMPLEX
 
 def _is_storage_only(dtype: DType) -> bool:
     return dtypes.is_narrow_float(dtype) or dtype in dtypes.FOUR_BIT
+
+
+def _holds_exactly(dtype: DType, x: Value) -> bool:
+    if dtype not in (dtypes.float16, dtypes.bfloat16) or not dtypes.is_integer(x.dtype):
+        return False
+    return max(-x.facts.low, x.facts.high) <= 1 << format_of(dtype).precision
 
 
 class LegalBuilder(TargetBuilder):
@@ -68,8 +75,28 @@ class LegalBuilder(TargetBuilder):
     def _conversion(self, x: Value, dtype: DType, *, saturates: bool) -> Value:
         if x.dtype == dtype and not saturates:
             return x
+        if dtype == dtypes.float32 and (whole := self._whole(x)):
+            return whole.cast(dtype)
         native = self._native(operation_key("saturate" if saturates else "cast", x.dtype, dtype), (x,), dtype)
-        return native or (casts.saturate if saturates else casts.cast)(x, dtype)
+        result = native or (casts.saturate if saturates else casts.cast)(x, dtype)
+        if _holds_exactly(dtype, x) and operation_key("subtract", dtype) not in self.native:
+            self.once(("whole", result), lambda: x)
+        return result
+
+    def _whole(self, x: Value) -> Value | None:
+        """The integer that a narrow float was made from, if that was exact."""
+        source = self.once(("whole", x), lambda: x)
+        return None if source is x else source.cast(dtypes.int32)
+
+    def _whole_sum(self, name: str, operands: tuple[Value, ...], dtype: DType) -> Value | None:
+        """A sum of small integers, such as a code less its zero point, needs no rounding."""
+        if name not in ("add", "subtract") or (left := self._whole(operands[0])) is None:
+            return None
+        known = operands[1].constant
+        if isinstance(known, float) and known.is_integer() and abs(known) < 1 << 16:
+            return self.apply(name, left, int(known)).cast(dtype)
+        right = self._whole(operands[1])
+        return None if right is None else self.apply(name, left, right).cast(dtype)
 
     def _native(self, key: str, operands: tuple[Value, ...], dtype: DType) -> Value | None:
         for candidate in (f"fast_{key}", key) if self.fast_math else (key,):
@@ -80,6 +107,8 @@ class LegalBuilder(TargetBuilder):
     def _widened(self, name: str, operands: tuple[Value, ...], dtype: DType) -> Value:
         """float32 has over twice a narrow float's bits, so rounding its + - * / or sqrt again changes nothing."""
         if dtypes.is_float(operands[0].dtype):
+            if total := self._whole_sum(name, operands, dtype):
+                return total
             if rule := floats.rule_on_bits(name, operands[0].dtype):
                 return rule(*operands)
             if name == "fma":

@@ -37,6 +37,18 @@ INLINE vi32 dot_i8_vi32(vi32 total, vu32 a, vu32 b) {
   return total;
 }
 
+// x86 multiplies signed bytes only by unsigned ones, so this takes each of `b` as 128 more than it is.
+INLINE vi32 biased_dot_i8_vi32(vi32 total, vu32 a, vu32 b) {
+  b ^= 0x80808080;
+#if AVX512 && defined(__AVX512VNNI__)
+  __asm__("vpdpbusd %1, %2, %0" : "+v"(total) : "v"(a), "v"(b));
+#else
+  for (int shift = 0; shift < 32; shift += 8)
+    total = (vi32)((vu32)total + (vu32)((vi32)(a << (24 - shift)) >> 24) * (b >> shift & 255));
+#endif
+  return total;
+}
+
 INLINE vi32 dot_u8_vi32(vi32 total, vu32 a, vu32 b) {
 #if NEON && defined(__ARM_FEATURE_DOTPROD)
   __asm__("udot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));

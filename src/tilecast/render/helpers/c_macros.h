@@ -1,7 +1,7 @@
 // A vector may lie at any address, and may alias anything.
 #define VECTOR(element, count) __attribute__((vector_size(count * sizeof(element)), aligned(1), may_alias))
 
-#define INLINE __attribute__((always_inline)) static inline
+#define INLINE __attribute__((always_inline, unused)) static inline
 
 #define UNROLLED _Pragma("GCC unroll 16")
 

@@ -58,6 +58,8 @@ static inline void prefetch(const void *address) { __builtin_prefetch(address); 
 
 static inline void prefetch_for_later(const void *address) { __builtin_prefetch(address, 0, 2); }
 
+static inline void *either(bool first, const void *a, const void *b) { return (void *)(first ? a : b); }
+
 // Orders the stores that went around the cache before whatever tells another thread that they are done.
 static inline void finish_streams(void) {
 #if defined(__SSE2__)

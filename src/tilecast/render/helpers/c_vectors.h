@@ -58,6 +58,16 @@ static inline vu8 load_nibbles_vu8(const u8 *source) {
   return convert(vu8, (spread >> (vu32)(vlanes % 8 * 4)) & 15);
 }
 
+INLINE vf32 look_up_vf32(vf32 table, vi32 places) {
+  vf32 result;
+#if AVX512
+  __asm__("vpermps %2, %1, %0" : "=v"(result) : "v"(places), "v"(table));
+#else
+  UNROLLED for (int lane = 0; lane < LANES; lane++) result[lane] = table[places[lane]];
+#endif
+  return result;
+}
+
 INLINE vf32 fma_vf32(vf32 a, vf32 b, vf32 c) {
 #if defined(__clang__) && __clang_major__ >= 17
   return __builtin_elementwise_fma(a, b, c);
@@ -68,6 +78,17 @@ INLINE vf32 fma_vf32(vf32 a, vf32 b, vf32 c) {
 #else
   UNROLLED for (int lane = 0; lane < LANES; lane++) c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
   return c;
+#endif
+}
+
+INLINE wf32 fma_wf32(wf32 a, wf32 b, wf32 c) {
+#if defined(__clang__) && __clang_major__ >= 17
+  return __builtin_elementwise_fma(a, b, c);
+#else
+  PIECES(wf32, vf32) result;
+  UNROLLED for (int k = 0; k < WIDE / LANES; k++)
+    result.at[k] = fma_vf32(piece(vf32, a, k), piece(vf32, b, k), piece(vf32, c, k));
+  return result.whole;
 #endif
 }
 
