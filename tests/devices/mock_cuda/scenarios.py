@@ -89,6 +89,15 @@ def test_a_repeated_call_is_one_launch_on_the_current_stream(kind, library):
     np.testing.assert_array_equal(y.contents, X * 2.5)
 
 
+def test_a_new_integer_reaches_the_kernel_through_the_same_plan():
+    x, kernel = Tensor.of(X), tc.kernel(scale)
+    results = {factor: kernel(x, factor) for factor in (3, -5, 1 << 33)}
+    tc.synchronize("cuda")
+    for factor, result in results.items():
+        np.testing.assert_array_equal(result.contents, X * factor)
+    assert len(kernel._plans) == 1
+
+
 def test_two_libraries_streams_are_ordered():
     LIBRARIES.streams.update(torch=0x70, cupy=0x80)
     middle = scale(CuPyArray.of(X), 2.0)
