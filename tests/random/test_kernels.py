@@ -19,6 +19,8 @@ from tilecast.devices import find_device
 BATCH = 10
 BATCHES = {"default": range(3), "sample": range(3, 5), "long": range(5, 50)}
 SECONDS_TO_SHRINK = 20
+# Their CPU drivers take seconds to compile a kernel, so unless --kernels asks for more, each runs only these batches.
+SHARES = {"webgpu:wgsl": range(10), "webgpu": range(5), "opencl": range(10)}
 
 
 def pytest_generate_tests(metafunc):
@@ -42,6 +44,8 @@ def drawn(seed):
 
 
 def test_batch(device, batch, request, tmp_path, monkeypatch):
+    if batch not in SHARES.get(device, [batch]) and not request.config.getoption("--kernels"):
+        pytest.skip(f"{device} compiles too slowly to run every batch")
     if device.startswith("opencl") and "Portable" in find_device(device).hardware.platform.name:
         monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")  # PoCL optimises some kernels for minutes
     failures = []

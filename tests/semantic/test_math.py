@@ -29,7 +29,9 @@ def test_elementary_functions(device, dtype):
         # The host's C library stands in for CUDA's, and glibc's tan is off by 14 ulp at this one angle.
         x[x == accuracy.HARDEST_ANGLES[1]] = 1e300
     if flushes(device):
-        x[(x != 0) & (abs(x) < 8 * LEAST_NORMAL)] = 0  # erf adds about an eighth of x to x, and that part may be flushed
+        x[(x != 0) & (abs(x) < 8 * LEAST_NORMAL)] = (
+            0  # erf adds about an eighth of x to x, and that part may be flushed
+        )
     worst = accuracy.worst_errors(device, x, y, normal_only=flushes(device))
     assert {name: found for name, found in worst.items() if found[0] > accuracy.bound(name, dtype)} == {}
 
@@ -49,8 +51,7 @@ def test_exact_operations(device, dtype):
     operands = [np.concatenate([edges(dtype, seed=k), hard]) for k, hard in enumerate(hard_fma_operands(dtype))]
     for (name, count), got in zip(OPERATIONS, apply_exact.on(device)(*operands)):
         want = evaluate(name, operands[:count], dtype)
-        leaves_a_rest = name in ("floor_divide", "remainder") or (name, dtype) == ("fma", tc.bfloat16)
-        least = 2.0**-100 if leaves_a_rest else LEAST_NORMAL  # the rest may be flushed
+        least = 2.0**-100 if name in ("floor_divide", "remainder") else LEAST_NORMAL  # what is left over may be flushed
         kept = untouched_by_flushing(device, want, *operands[:count], least=least)
         assert_same_bits(got[kept], want[kept], name, *(each[kept] for each in operands[:count]))
 

@@ -70,7 +70,10 @@ static inline float sqrt_f32(float x) {
 static inline float fast_sqrt_f32(float x) { return sqrt(x); }
 
 // A row shares one reciprocal.
-static inline float fast_divide_f32(float a, float b) { return a * (1.0f / b); }
+static inline float fast_divide_f32(float a, float b) {
+  const float scale = fabs(b) > 1e37f ? 0.25f : 1.0f;  // keeps the reciprocal from being flushed
+  return a * scale * (1.0f / (b * scale));
+}
 
 static inline float cast_f16_to_f32(f16 x) { return vload_half(0, (const half *)&x); }
 
