@@ -23,7 +23,7 @@ def failure(text):
 
 
 class Object:
-    """Python's own count stands for PyObjC's reference. `UNRELEASED` holds the one that a `new...` method hands over."""
+    """Python's count stands for PyObjC's reference. `UNRELEASED` holds the one that a `new...` method hands over."""
 
     def release(self):
         assert UNRELEASED.pop(id(self), None) is self, "released once too often"
