@@ -150,3 +150,41 @@ def test_atomic_sums_into_small_and_large_arrays(height):
     assert "atomic_add_f32(tally" in kernel.source("cuda:sm_90a", rows, columns, weights, out)
     kernel.on("sim:cuda:sm_90a")(rows, columns, weights, out)
     same(out, want)
+
+
+@tc.kernel
+def alternating_sums(x, start):
+    y = tc.zeros(x.shape, x.dtype)
+    for j in tc.grid(x.shape[1]):
+        state = tc.zeros((j,), x.dtype)
+        for t in range(max(start, 0), x.shape[0]):
+            state = x[t, j] - state
+            y[t, j] = state
+    return y
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_steps_in_batches_and_the_rest(device):
+    x = whole(0, (37, 72), np.float32)
+    x[20, 3], x[35, 71] = np.inf, np.nan
+    for start in (0, 5, 30, 99):
+        want = np.zeros_like(x)
+        for t in range(start, 37):
+            want[t] = x[t] - (want[t - 1] if t > start else 0)
+        same(alternating_sums.on(device)(x, start), want)
+
+
+def test_a_batch_loads_all_before_it_stores():
+    text = alternating_sums.source("cuda:sm_90a", tc.spec((1024, 65536), tc.bfloat16), 0)
+    batch = text[text.index("t += 16") :]
+    assert batch[: batch.index("y_start")].count("*x_start") == 16 and "__syncthreads" not in text
+
+
+def test_atomics_go_to_neighbours_from_neighbouring_lanes():
+    @tc.kernel
+    def add_rows(x, y, total):
+        for i in tc.grid(x.shape[0]):
+            tc.atomic_add(total, (slice(None),), tc.sum(x[i, :] * y[i, :], axis=0))
+
+    rows = tc.spec((4096, 4096), tc.float32)
+    assert "total + thread;" in add_rows.source("cuda:sm_90a", rows, rows, tc.spec((4096,), tc.float32))

@@ -13,7 +13,7 @@ from tilecast.ir.values import Value
 from tilecast.lowering.expand import expand_atomics
 from tilecast.lowering.gpu.algebra import reassociate
 from tilecast.lowering.gpu.argument_buffer import needs_argument_buffer
-from tilecast.lowering.gpu.barriers import SharedMemory, allocate_shared_memory, insert_barriers
+from tilecast.lowering.gpu.barriers import SharedMemory, allocate_shared_memory, insert_barriers, lone_stores
 from tilecast.lowering.gpu.choices import GridChoice, TooLarge
 from tilecast.lowering.gpu.dots import select_matrix_instructions
 from tilecast.lowering.gpu.engine import StoreOffloader, split_roles
@@ -28,7 +28,7 @@ from tilecast.lowering.gpu.programs import LANE_BLOCK, number_programs
 from tilecast.lowering.gpu.ranks import reduce_by_rank
 from tilecast.lowering.gpu.sizes import fix_tile_sizes
 from tilecast.lowering.gpu.slices import slice_dots
-from tilecast.lowering.gpu.streams import load_before_reducing, reduce_after_loops
+from tilecast.lowering.gpu.streams import batch_steps, load_before_reducing, reduce_after_loops
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
 from tilecast.targets.target import GpuTarget
@@ -68,7 +68,8 @@ def lower_grid(
         body = copy_ahead(body, choice.stages)
     if choice.stages > 1:
         body = load_ahead(body)
-    body = load_before_reducing(body, choice.threads)
+    unordered = lone_stores(body)
+    body = batch_steps(load_before_reducing(body, choice.threads), choice.threads)
     body = delay_last_dots(body)
     body = mask_last_steps(body) if target.wave_matrices else skip_idle_masks(body)
     if fast_math:
@@ -80,7 +81,7 @@ def lower_grid(
     body = assign_layouts(body, choice.threads, target.warp, offloader)
     body = reduce_after_loops(body)
     body = scheduled = place_waits(body)
-    body = distribute_to_lanes(body, target, choice)
+    body = distribute_to_lanes(body, target, choice, unordered)
     body = address_texels(body, choice.images)
     memory = allocate_shared_memory(body)
     if memory.size > target.shared_bytes:

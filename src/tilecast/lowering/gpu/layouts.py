@@ -286,6 +286,8 @@ class _Apply(Pass):
         inner, own = inner_axis(op.array, op.indices), self.groups.natural(tile.sizes, [op])
         if inner is not None and not layout.replicated and layout.count > 1 and not op.array.packed:
             before, after = (self.warp_run(each, inner) * element_bits(op.array) for each in (layout, own))
+            if isinstance(op, Atomic) and layout.run(inner) > 2:
+                before = element_bits(op.array)  # a lane's neighbours go one at a time
             # The copy engine's rings fill shared memory, and a stage is worth more than the other half of a sector.
             enough = SECTOR_BITS // 2 if self.offloader and access_width(op) > 1 else SECTOR_BITS
             if before < enough and after >= SECTOR_BITS and not any(each.value.shape for each in op.indices):

@@ -70,7 +70,7 @@ def new_ring(loads: Sequence[Load], layouts: Sequence[SharedLayout], stages: int
     return Ring(handle, tuple(layouts), names, stages, **fields)  # type: ignore[arg-type]
 
 
-def _loads_ahead(loop: For, written: set[Value]) -> list[Load]:
+def loads_ahead(loop: For, written: set[Value]) -> list[Load]:
     """The loads of tiles that can be done for a later step of the loop, before the steps between."""
     carried = set(loop.body.params[1:])
     found = []
@@ -108,7 +108,7 @@ class _CopyAhead(RingReader):
             super().visit(op)
             return
         layouts = {
-            load: ring_layout(load, self.written, self.users[load.result]) for load in _loads_ahead(op, self.written)
+            load: ring_layout(load, self.written, self.users[load.result]) for load in loads_ahead(op, self.written)
         }
         if chosen := {load: layout for load, layout in layouts.items() if layout is not None}:
             self.pipeline(op, list(chosen), list(chosen.values()))
@@ -156,7 +156,7 @@ class _LoadAhead(Pass):
         self.written, self.wanted = written_roots(body), wanted
 
     def visit(self, op: Op) -> None:
-        loads = _loads_ahead(op, self.written) if isinstance(op, For) and self.wanted(op) else []
+        loads = loads_ahead(op, self.written) if isinstance(op, For) and self.wanted(op) else []
         if not (isinstance(op, For) and loads):
             self.copy(op)
             return

@@ -1,20 +1,23 @@
-"""Keeps memory busy in loops that reduce: loads start early, and threads meet as seldom as they can."""
+"""Keeps memory busy in loops without products: loads start early, and threads meet as seldom as they can."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
 
-from tilecast.ir.analysis import ancestors, use_counts
-from tilecast.ir.ops import Block, Elementwise, For, Op, While, results_of, walk
-from tilecast.ir.tile import Arrange, Load, Reduce, Scan
+from tilecast.ir.analysis import ancestors, use_counts, written_roots
+from tilecast.ir.ops import Block, Elementwise, For, Op, While, blocks_of, results_of, walk
+from tilecast.ir.tile import Arrange, Load, Pick, Reduce, Scan, Sort
 from tilecast.ir.values import Type, Value
 from tilecast.layout import Digit, Layout
 from tilecast.lowering.gpu.ops import Fold, Multiply
 from tilecast.lowering.gpu.passes import Pass, needed_ops
-from tilecast.lowering.gpu.pipeline import load_ahead
+from tilecast.lowering.gpu.pipeline import load_ahead, loads_ahead
 from tilecast.lowering.gpu.vectors import access_width
 
 MOST_AHEAD = 64
 """Bytes of a loop's next step that a thread may hold."""
+
+SHORTEST_BATCH, LONGEST_BATCH, BATCH_REGISTERS, BATCH_OPS = 4, 16, 32, 192
 
 
 def load_before_reducing(body: Block, threads: int) -> Block:
@@ -34,6 +37,56 @@ def load_before_reducing(body: Block, threads: int) -> Block:
         )
 
     return load_ahead(body, is_wanted) if any(isinstance(op, For) and is_wanted(op) for op in walk(body)) else body
+
+
+def batch_steps(body: Block, threads: int) -> Block:
+    """Where a loop's steps each load little, a thread does the loads of several at once, and so waits once for all."""
+    written = written_roots(body)
+    batches = {op: found for op in walk(body) if isinstance(op, For) and (found := _batch(op, written, threads))}
+    return _Batches(batches).run(body) if batches else body
+
+
+def _batch(loop: For, written: set[Value], threads: int) -> tuple[list[Load], int] | None:
+    """The loads that can go ahead, and for how many steps."""
+    inner = list(walk(loop.body))
+    if loop.unroll is not None or any(blocks_of(op) or isinstance(op, Multiply | Pick | Sort) for op in inner):
+        return None
+    if not 0 < (loop.step.integer or 0) < 1 << 20 or loop.start.facts.low < 0 or not (loads := loads_ahead(loop, written)):
+        return None
+    registers = sum(-(-prod(op.result.sizes) * _held_bytes(op) // (4 * threads)) for op in loads)
+    steps = (loop.stop.facts.high - loop.start.facts.low) // loop.step.facts.low
+    count = min(LONGEST_BATCH, BATCH_REGISTERS // registers, BATCH_OPS // len(inner), steps)
+    return (loads, 1 << count.bit_length() - 1) if count >= SHORTEST_BATCH else None
+
+
+def _held_bytes(op: Load) -> int:
+    return op.result.dtype.itemsize if access_width(op) > 1 else max(op.result.dtype.itemsize, 4)
+
+
+class _Batches(Pass):
+    def __init__(self, batches: Mapping[For, tuple[list[Load], int]]) -> None:
+        super().__init__()
+        self.batches = batches
+
+    def visit(self, op: Op) -> None:
+        if not (isinstance(op, For) and op in self.batches):
+            self.copy(op)
+            return
+        builder, loop, (loads, count) = self.builder, op, self.batches[op]
+        start, stop, step = self[loop.start], self[loop.stop], self[loop.step]
+        tiles, rest = tuple(load.result for load in loads), [each for each in loop.body.ops if each not in loads]
+
+        def batch(first: Value, *carried: Value) -> tuple[Value, ...]:
+            counters = [first + step * k for k in range(count)]
+            for counter, loaded in zip(counters, [self.replay(loop, each, tiles)[tiles] for each in counters]):
+                self.mapping.update(zip((*loop.body.params, *tiles), (counter, *carried, *loaded)))
+                self.visit_all(rest)
+                carried = self[loop.body.yields]
+            return carried
+
+        reach, name = step * count, loop.body.params[0].name or "e"
+        middle = (start + (builder.maximum(stop, start) - start) // reach * reach).named(f"{name}_rest")
+        self.clone(loop, start=middle, inits=builder.loop(start, middle, reach, batch, self[loop.inits], name=name))
 
 
 def reduce_after_loops(body: Block) -> Block:

@@ -6,7 +6,7 @@ from math import log2, prod
 
 from tilecast.errors import ArgumentError
 from tilecast.ir.analysis import once_each
-from tilecast.ir.ops import results_of, walk
+from tilecast.ir.ops import For, While, results_of, walk
 from tilecast.ir.tile import Access, Dot, Grid, GridAxis, Load, TileLoop, accessed
 from tilecast.ir.values import Axis, Dimension, Shape, Value
 from tilecast.lowering.gpu.alignment import accesses, element_bits, loops_of, number
@@ -147,10 +147,12 @@ def tile_stream(
     def size(shape: Shape) -> int:
         return prod(padded(each if isinstance(each, int) else steps[each]) for each in shape)
 
-    def grow(axis: Axis, limit: int, room: int) -> None:
+    def grow(axis: Axis, limit: int, room: int, fewest: int = 0) -> None:
         while axis not in fixed and steps[axis] < min(limit, extents[axis]):
             sizes = [size(shape) << shape.count(axis) for shape in shapes if axis in shape]
             if max(sizes, default=steps[axis] * 2) > room:
+                return
+            if fewest and count_programs(grid, extents, steps) < fewest:
                 return
             steps[axis] *= 2
 
@@ -164,9 +166,11 @@ def tile_stream(
         budget *= 2  # fewer programs run at once, so more of what each has read is still in the cache
     for axis in (*(each for each in sequential if each in lines), *reversed(sequential)):
         grow(axis, budget, budget)
+    # Programs that count through a loop run long, so each processor should have some.
+    fewest = 2 * target.processors if any(isinstance(op, For | While) for op in walk(grid)) else 0
     for limit in (WIDEST_ROW, budget):
         for axis in (*(each for each in parallel if each in lines), *reversed(parallel)):
-            grow(axis, limit, budget)
+            grow(axis, limit, budget, fewest)
     split = 1
     if reduction := find_reduction(grid):
         tiles, programs = (

@@ -367,6 +367,13 @@ static __device__ __forceinline__ float fast_sigmoid_f32(float x) {
   return fast_reciprocal_f32(1.0f + fast_exp_f32(-x));
 }
 
+// One correction of the quotient makes up for the reciprocal, and for the rounding of the sum.
+static __device__ __forceinline__ float sigmoid_f32(float x) {
+  const float small = expf(-fabsf(x)), top = x < 0.0f ? small : 1.0f;
+  const float reciprocal = fast_reciprocal_f32(1.0f + small), guess = top * reciprocal;
+  return fmaf(fmaf(-small, guess, top - guess), reciprocal, guess);
+}
+
 // A row shares one reciprocal. It is not flushed, or infinity over a huge number would be NaN.
 static __device__ __forceinline__ float fast_divide_f32(float a, float b) {
   float reciprocal;

@@ -34,9 +34,12 @@ def producer_threads(body: Block, choice: GridChoice, target: GpuTarget) -> int:
     return GROUP if choice.threads == 2 * GROUP else target.subgroup
 
 
-def distribute_to_lanes(body: Block, target: GpuTarget, choice: GridChoice) -> Block:
+def distribute_to_lanes(body: Block, target: GpuTarget, choice: GridChoice, unordered: set[Value]) -> Block:
+    """Accesses to the `unordered` arrays need no barriers."""
     with Builder():
-        return _Distribute(body, target, choice).block(body)
+        distribute = _Distribute(body, target, choice)
+        distribute.written -= unordered
+        return distribute.block(body)
 
 
 class _Distribute(Thread):

@@ -15,7 +15,6 @@ from tilecast.ir.program import root
 from tilecast.ir.tile import Arrange, Iota
 from tilecast.ir.values import Type, Value, as_value, constant
 from tilecast.layout import Digit, Layout
-from tilecast.lowering.gpu.barriers import lone_stores
 from tilecast.lowering.gpu.lanes.registers import Registers, along, per_word, renumbered, to_bits, weighted
 from tilecast.lowering.gpu.ops import Await, Convert, Multiply
 from tilecast.lowering.gpu.passes import Pass
@@ -37,7 +36,7 @@ class Thread(Pass):
     def __init__(self, body: Block, target: GpuTarget, threads: int) -> None:
         super().__init__()
         self.target, self.threads = target, threads
-        self.uses, self.written = use_counts(body), written_roots(body) - lone_stores(body)
+        self.uses, self.written = use_counts(body), written_roots(body)
         self.multiplies = any(isinstance(op, Multiply) for op in walk(body))
         self.fused = _fused_tiles(body)
         self.stored: dict[Value, Registers] = {}
