@@ -51,7 +51,11 @@ def _batch(loop: For, written: set[Value], threads: int) -> tuple[list[Load], in
     inner = list(walk(loop.body))
     if loop.unroll is not None or any(blocks_of(op) or isinstance(op, Multiply | Pick | Sort) for op in inner):
         return None
-    if not 0 < (loop.step.integer or 0) < 1 << 20 or loop.start.facts.low < 0 or not (loads := loads_ahead(loop, written)):
+    if (
+        not 0 < (loop.step.integer or 0) < 1 << 20
+        or loop.start.facts.low < 0
+        or not (loads := loads_ahead(loop, written))
+    ):
         return None
     registers = sum(-(-prod(op.result.sizes) * _held_bytes(op) // (4 * threads)) for op in loads)
     steps = (loop.stop.facts.high - loop.start.facts.low) // loop.step.facts.low
