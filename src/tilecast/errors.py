@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
+RAISED_AT = "_raised_in_kernel_at"
+"""The attribute that holds the `Location` of a kernel's own `raise`, on the exception that it lets through."""
+
 
 @dataclass(frozen=True)
 class Location:

@@ -292,3 +292,16 @@ def test_names_in_any_script_and_tabs(tilecast):
     Path("noyau é.py").write_text(text, encoding="utf-8")
     code, printed = tilecast("run", "noyau é.py:größe", "x.npy", "系数=3", "--json")
     assert not code and json.loads(printed)["results"][0]["values"] == (3 * X).tolist()
+
+
+def test_a_kernels_own_exception_is_one_message(tilecast):
+    Path("own.py").write_text("import tilecast as tc\n@tc.kernel\ndef f(x):\n    raise ValueError(f'{len(x)} rows')\n")
+    message, _ = tilecast("run", "own.py", "x.npy")
+    assert message.startswith("ValueError: 2 rows\n  own.py:4    raise ValueError")
+
+
+@pytest.mark.parametrize("command", ["source", "explain"])
+def test_commands_that_run_nothing_take_arrays_larger_than_memory(tilecast, command):
+    code, printed = tilecast(command, "k.py:negate", "float32[4000000,4000000]", "--target", "metal")
+    assert not code
+    assert "negate_kernel" in printed

@@ -184,6 +184,8 @@ for i in tc.grid(x.shape[1]): v[i] = 0 => v.shape[0] is 4, but `i` runs over x.s
 for i in tc.grid(x.shape[0]): x[i, :] *= v[:] => x.shape[1] is 6, but v.shape[0] is 4
 for i in tc.grid(x.shape[0]): v[i] = x[i, :] @ v[:] => x.shape[1] is 6, but v.shape[0] is 4
 for i in tc.grid(n): a = k[i].astype(tc.uint8) % (n * 100) => 300 does not fit in uint8
+a = n.shape => `n` is an int, but the kernel reads its `shape` ... Pass an array
+for i in tc.grid(4): v[i] = n[i] => `n` is an int, but the kernel indexes it
 a, b = v.shape => `v` has the shape (4,), but the kernel expects its rank to be 2
 a = v.shape[1] => expects its rank to be at least 2
 assert n > 3 => the kernel asserts `n > 3`, which does not hold

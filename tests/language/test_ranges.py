@@ -101,3 +101,16 @@ def test_pythons_functions_see_all_of_their_arguments():
     x = np.float32([2, -3, 6, 0, 0])
     run(f, x, 4)
     assert x.tolist() == [7, 3, 4, 1, 0.25]
+
+
+def test_negative_powers_of_integers_are_fractions_as_in_python():
+    def f(x, bits):
+        for _ in tc.grid():
+            x[0] = 2**-bits
+            for k in range(1, len(x)):
+                x[k] = 4**-k
+
+    kernel, x = tc.kernel(f).on("interpreter"), np.zeros(3, np.float32)
+    for bits in (3, -3, 0, 2):
+        kernel(x, bits)
+        assert x.tolist() == [2**-bits, 1 / 4, 1 / 16]

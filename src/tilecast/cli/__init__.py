@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tilecast.errors import Error
+from tilecast.errors import RAISED_AT, Error
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -17,3 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(f"{error.strerror}: {os.fsdecode(error.filename)}" if error.filename else str(error))
     except MemoryError as error:
         sys.exit(f"out of memory: {error}")
+    except Exception as error:
+        if (place := getattr(error, RAISED_AT, None)) is None:
+            raise
+        sys.exit(f"{type(error).__name__}: {error}\n{place.excerpt()}")

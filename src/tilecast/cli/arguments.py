@@ -21,6 +21,7 @@ from tilecast.cli.loading import load_function, load_kernel, split_path, users_c
 from tilecast.dtypes import DType
 from tilecast.errors import ArgumentError
 from tilecast.runtime.kernel import Kernel
+from tilecast.runtime.operand import Spec
 from tilecast.runtime.rehearsal import Rehearsal
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
@@ -47,7 +48,10 @@ class Invocation:
         return users_code(f"calling {text}")(load_function(text, self.module))
 
 
-def parse_invocation(kernel_text: str, words: Sequence[str], schedule: str | None = None) -> Invocation:
+def parse_invocation(
+    kernel_text: str, words: Sequence[str], schedule: str | None = None, *, runs: bool = True
+) -> Invocation:
+    """Where nothing `runs`, a random array needs no data, and so may be larger than this machine's memory."""
     kernel, module = load_kernel(kernel_text)
     signature = inspect.signature(kernel)
     positional: list[object] = []
@@ -55,11 +59,11 @@ def parse_invocation(kernel_text: str, words: Sequence[str], schedule: str | Non
     for seed, word in enumerate(words):
         name, equals, rest = word.partition("=")
         if not equals or not name.isidentifier() or split_path(word):
-            positional.append(parse_value(word, seed, module))
+            positional.append(parse_value(word, seed, module, runs=runs))
         elif name in named:
             raise ArgumentError(f"{name} is given twice")
         else:
-            named[name] = parse_value(rest, seed, module)
+            named[name] = parse_value(rest, seed, module, runs=runs)
     if not words and hasattr(module, "example_inputs"):
         with users_code("example_inputs()"):
             examples = module.example_inputs()
@@ -75,7 +79,7 @@ def parse_invocation(kernel_text: str, words: Sequence[str], schedule: str | Non
     return Invocation(kernel.with_schedule(**_parse_schedule(schedule)) if schedule else kernel, module, arguments)
 
 
-def parse_value(word: str, seed: int, module: ModuleType) -> object:
+def parse_value(word: str, seed: int, module: ModuleType, *, runs: bool = True) -> object:
     text = word.strip()
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
@@ -92,7 +96,8 @@ def parse_value(word: str, seed: int, module: ModuleType) -> object:
     if text.startswith("--"):
         raise ArgumentError(f"there is no option {text.partition('=')[0]}", "--help lists the options.")
     if match := _RANDOM.fullmatch(text):
-        return random_array(dtypes.as_dtype(match[1]), _parse_shape(match[2], text), seed)
+        dtype, shape = dtypes.as_dtype(match[1]), _parse_shape(match[2], text)
+        return random_array(dtype, shape, seed) if runs else Spec(shape, dtype)
     with contextlib.suppress(ArgumentError):
         return dtypes.as_dtype(text)
     if text.startswith(("(", "'", '"')):

@@ -105,7 +105,7 @@ def source(
     from tilecast.cli.forms import choose_form, compile_for
 
     form = choose_form(emit, target, output, as_json=as_json)
-    call = _parse(kernel, words, schedule)
+    call = _parse(kernel, words, schedule, runs=False)
     text = call.kernel.source(target, *call.arguments.args, **call.arguments.kwargs)
     if form != "source":
         code = compile_for(target, text, call.kernel.__name__)
@@ -161,7 +161,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say what a kernel compiles to, and which fast paths it misses. It needs no device."""
-    call = _parse(kernel, words, schedule)
+    call = _parse(kernel, words, schedule, runs=False)
     found = call.kernel.explain(_target_names(target) or "c:native", *call.arguments.args, **call.arguments.kwargs)
     if output:
         output.expanduser().write_text(found.html(), encoding="utf-8")
@@ -182,7 +182,7 @@ def export(
     """Write a kernel's source with a launcher, for a program that has no Python."""
     from tilecast import export as exporting
 
-    call = _parse(kernel, words, schedule)
+    call = _parse(kernel, words, schedule, runs=False)
     values = call.kernel._bind(call.arguments.args, call.arguments.kwargs)  # a parameter may be called `name`
     names = _target_names(target) or ["c"]
     done = exporting.export(call.kernel._definition, [values], call.kernel._schedule, output, names, name, check=check)
@@ -233,10 +233,10 @@ for command in (targets, cache, matrix):
     app.command()(command)
 
 
-def _parse(kernel: str, words: list[str] | None, schedule: str | None) -> "Invocation":
+def _parse(kernel: str, words: list[str] | None, schedule: str | None, *, runs: bool = True) -> "Invocation":
     from tilecast.cli.arguments import parse_invocation
 
-    return parse_invocation(kernel, words or [], schedule)
+    return parse_invocation(kernel, words or [], schedule, runs=runs)
 
 
 def _target_names(options: list[str] | None) -> list[str] | None:

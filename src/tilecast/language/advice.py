@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
-from tilecast.errors import KernelError
+from tilecast.errors import Error, KernelError
 from tilecast.language.arrays import View
-from tilecast.language.symbols import Tile, TileIndex, describe
+from tilecast.language.symbols import Host, Tile, TileIndex, describe
 
 _SPELLINGS = {
     "cumsum": "tc.cumulative_sum",
@@ -43,7 +43,7 @@ def _nearest(name: str, names: Iterable[str], prefix: str) -> str | None:
     return f"Did you mean {' or '.join(prefix + each for each in found)}?" if found else None
 
 
-def missing_attribute(owner: object, name: str) -> KernelError | None:
+def missing_attribute(owner: object, name: str) -> Error | None:
     """The error for a name that one of the language's own objects lacks."""
     public = dir(sys.modules["tilecast"])
     hint = f"Write {_INSTEAD[name]}." if name in _INSTEAD else None
@@ -56,7 +56,9 @@ def missing_attribute(owner: object, name: str) -> KernelError | None:
             hint = f"Write tc.{name}(tile, ...)."
         case View() if name not in ("transpose", "permute", "swapaxes", "flatten", "ravel", "unsqueeze"):
             hint = "It has .shape, .size, .dtype and views. To compute on it, load a tile inside a grid loop."
-        case Tile() | View():
+        case Host() if name in ("shape", "dtype", "ndim", "size", "T"):
+            return owner.not_an_array(f"reads its `{name}`")
+        case Tile() | View() | Host():
             pass
         case _:
             return None

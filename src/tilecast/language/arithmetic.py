@@ -83,9 +83,16 @@ def _least_level(name: str, operands: Sequence[Operand], level: int) -> int:
         raise KernelError(f"`{name}` is not defined for {describe(worst)}", hint)
     if name in _FLOAT_ONLY:
         return max(level, FLOAT)
-    if name == "pow" and is_weak(operands[0]) and isinstance(operands[1], int) and operands[1] < 0:
+    if name == "pow" and level < FLOAT and is_weak(operands[0]) and _is_negative_power(operands[1]):
         return max(level, FLOAT)
     return level if name in _ON_BOOLS or name in operations.LOGICAL else max(level, INTEGER)
+
+
+def _is_negative_power(exponent: Operand) -> bool:
+    """`2 ** -bits` is a float, as in Python, also where `bits` is an argument or a loop's counter."""
+    if not isinstance(exponent, Tile):
+        return host.decide(exponent < 0)  # type: ignore[operator]
+    return exponent.weak and exponent.value.facts.low < 0 and exponent.value.facts.high <= 0
 
 
 def _simplified(name: str, conditions: Sequence[Any], operands: Sequence[Operand], level: int) -> Any:

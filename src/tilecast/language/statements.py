@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from tilecast.errors import KernelError
+from tilecast.errors import RAISED_AT, KernelError
 from tilecast.language import host, loops
 from tilecast.language.arrays import ArrayShape
 from tilecast.language.branches import branch, negation, unless_left
@@ -179,6 +179,7 @@ def _raise(exception: Any) -> None:
         raise KernelError("`raise` is not supported under a run-time condition", "Store a flag in an array instead.")
     error = exception() if isinstance(exception, type) else exception
     error.args = tuple(spell(each) if isinstance(each, str) else each for each in error.args)
+    setattr(error, RAISED_AT, tracing.builder.location)
     tracing.raised = error
     raise error
 

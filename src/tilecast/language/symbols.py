@@ -12,7 +12,7 @@ import numpy as np
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
-from tilecast.errors import KernelError
+from tilecast.errors import ArgumentError, KernelError
 from tilecast.ir.values import Axis, Value
 from tilecast.language.context import current, inside_grid, is_tracing
 
@@ -141,8 +141,23 @@ class Host(Numeric):
     def __float__(self) -> float:
         return float(self._static())
 
+    def __int__(self) -> int:
+        return int(self._static())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._static(), digits)
+
     def __hash__(self) -> int:
         return hash(self._static())
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise self.not_an_array("indexes it")
+
+    __iter__ = None  # NumPy and Python would otherwise take it for a sequence
+
+    def not_an_array(self, use: str) -> ArgumentError:
+        name = f"`{self.label or self.value.name}`" if self.label or self.value.name else "this"
+        return ArgumentError(f"{name} is {describe(self)}, but the kernel {use}", "Pass an array.")
 
     def __array__(self, *_: object, **__: object) -> Any:
         return np.asarray(self._static())
