@@ -12,7 +12,9 @@ from tilecast.dtypes import DType
 from tilecast.ir.ops import Block, Effect, Op, Part
 from tilecast.ir.values import Axis, Value
 
-Hint = Literal["nontemporal", "volatile"]
+Hint = Literal["nontemporal", "volatile", "early"]
+"""Only lowering makes a load `early`, which keeps it where it is."""
+
 AtomicKind = Literal["add", "max", "min", "cas", "and", "or"]
 Precision = Literal["tf32", "bf16", "fast"]
 

@@ -22,9 +22,20 @@ def attention(
     assert shared_heads > 0 and heads % shared_heads == 0, f"q's {heads} heads cannot share k's {shared_heads} evenly"
     assert not causal or m <= n, f"causal attention needs a key for each query, but has {n} for {m}"
     y = result(out, (batches, heads, m, width), q.dtype)
+    scale = tc.static(d) ** -0.5 if scale is None else scale
+    if m == 1 and heads != shared_heads:
+        # One query sees every key, so the heads that share keys can be the rows of one product, and read them once.
+        rows = (batches, shared_heads, heads // shared_heads)
+        _attend(q.reshape((*rows, d)), k, v, y.reshape((*rows, width)), False, scale)
+    else:
+        _attend(q, k, v, y, causal, scale)
+    return y
+
+
+def _attend(q: Array, k: Array, v: Array, y: Array, causal: bool, scale: float) -> None:
+    (batches, heads, m, width), (shared_heads, n) = y.shape, k.shape[1:3]
     dtype = working_type(tc.result_type(q.dtype, k.dtype))
     group = 1 if heads == shared_heads else heads // shared_heads
-    scale = tc.static(d) ** -0.5 if scale is None else scale
     past = n - m if causal and n != m else 0
     for b, h, i in tc.grid(tc.each(batches), tc.each(heads), m):
         query, shared = q[b, h, i, :], h // group
@@ -42,4 +53,3 @@ def attention(
             acc = acc * decay[:, None] + weight.astype(v.dtype) @ v[b, shared, j, :]
             top = new_top
         y[b, h, i, :] = acc / total[:, None]
-    return y

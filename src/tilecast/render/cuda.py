@@ -14,6 +14,7 @@ from tilecast.render.expressions import UNARY, Expression, call, storage
 
 _BUILT_IN = {"role_thread": "threadIdx.x", "block": "blockIdx.x", "blocks": "gridDim.x"}
 _RENAMED = {"block_barrier": "__syncthreads", "warp_barrier": "__syncwarp"}
+_LOADS = {"nontemporal": "__ldcs", "early": "__ldca"}
 _VECTORS = {
     dtypes.uint32: "uint",
     dtypes.int32: "int",
@@ -48,8 +49,8 @@ class CudaRenderer(DeviceCppRenderer):
         return super().pointers_written(op)[: 1 if copies else None]
 
     def read(self, op: Read) -> Expression:
-        if op.hint == "nontemporal" and op.result.dtype != dtypes.bool_:
-            return call("__ldcs", self.streamed(op.memory, op.offset, op.result.type))
+        if op.hint in _LOADS and op.result.dtype != dtypes.bool_:
+            return call(_LOADS[op.hint], self.streamed(op.memory, op.offset, op.result.type))
         return super().read(op)
 
     def write(self, op: Write) -> Expression:

@@ -15,7 +15,7 @@ _BUILT_IN = _keys(
 _APPROXIMATE = {f"fast_{key}" for key in _keys("cos divide exp exp2 log log2 rsqrt sigmoid sin sqrt tanh", "f32")}
 
 _SINCE_VERSION = {
-    75: {"cast_f16_to_f32", "cast_f32_to_f16", "divide_f32", "sigmoid_f32"}
+    75: {"cast_f16_to_f32", "cast_f32_to_f16", "divide_f32", "sigmoid_f32", "cast_i8_to_f32", "cast_u8_to_f32"}
     | _keys("cast_f32_to cast_f64_to", "i32 u32 i64 u64")
     | _keys("add subtract multiply fma exp sigmoid", "f16")
     | _BUILT_IN

@@ -16,7 +16,7 @@ from tilecast.lowering.assumptions import Assumption
 from tilecast.lowering.gpu.alignment import Alignment, accesses, assume_alignment, is_aligned, number, observe_alignment
 from tilecast.lowering.gpu.assumed import find_assumptions
 from tilecast.lowering.gpu.choices import GridChoice, TooLarge
-from tilecast.lowering.gpu.dot_tiling import tile_products
+from tilecast.lowering.gpu.dot_tiling import fill_last_wave, tile_products
 from tilecast.lowering.gpu.dots import feeds_rows, main_load, unroll_dots, untransposed
 from tilecast.lowering.gpu.driver import lower_grid
 from tilecast.lowering.gpu.images import choose_images, require_images
@@ -47,7 +47,7 @@ def choose_for_gpu(
         family = families(target, schedule.instruction)[0]
         repacked |= (copied := {} if general else worth_repacking(grid, target, family, extents, sample))
         choice = _choose(grid, target, schedule, extents, not general and _suits_engine(grid, sample, copied))
-        choice = _within_launch(grid, choice, target, extents)
+        choice = _within_launch(grid, fill_last_wave(grid, choice, target, schedule, sample), target, extents)
         choices.append(choose_images(grid, choice, target, schedule.images, sample))
     named = frozenset(name for name, _ in schedule.tiles)
     packed = bool(schedule.argument_buffer and target.buffer_slots)
@@ -75,7 +75,7 @@ def _engine_work(grid: Grid) -> tuple[list[Load], set[Value]]:
 
 def _suits_engine(grid: Grid, sample: Sample, repacked: Container[Value]) -> bool:
     loads, sizes = _engine_work(grid)
-    fitting = all(op.result in repacked or (is_aligned(op, sample) and not op.array.packed) for op in loads)
+    fitting = all(op.result in repacked or is_aligned(op, sample) for op in loads)
     return bool(loads) and fitting and all(0 < (number(size, sample) or 0) < 1 << 30 for size in sizes)
 
 

@@ -5,31 +5,26 @@ import math
 from tilecast import dtypes
 from tilecast.ir.ops import Block, Elementwise, Op
 from tilecast.ir.tile import Arrange, Reduce
-from tilecast.ir.values import Value
+from tilecast.ir.values import Value, constant
 from tilecast.lowering.gpu.ops import Multiply
 from tilecast.lowering.gpu.passes import Pass
 
 LOG2_E = math.log2(math.e)
 LARGEST = 3.4028234663852886e38
+LARGEST_SCALE = 2.0**60
 
 
 def reassociate(body: Block) -> Block:
     return _Reassociate().run(body)
 
 
-def _scaled(value: Value) -> tuple[Value, Value] | None:
-    """A product's result and the scalar that it was multiplied by. A mask's -1e30 would not survive the folding."""
-    if isinstance(value.op, Elementwise) and value.op.name == "multiply" and value.dtype == dtypes.float32:
-        for tile, scale in (value.op.operands, value.op.operands[::-1]):
-            if tile.shape and not scale.shape and _is_product(tile):
-                return tile, scale
-    return None
-
-
-def _is_product(tile: Value) -> bool:
+def _is_moderate(tile: Value) -> bool:
+    """Whether a tile may leave its scale to an exponential. A mask's -1e30 would not survive that."""
     match tile.op:
-        case Elementwise(name="where", operands=(_, chosen, other)):
-            return other.constant == -math.inf and _is_product(chosen)
+        case Elementwise(name="where", operands=(_, a, b)):
+            return any(fill.constant == -math.inf and _is_moderate(kept) for kept, fill in ((a, b), (b, a)))
+        case Elementwise(name="tanh"):
+            return True
     return isinstance(tile.op, Multiply)
 
 
@@ -39,33 +34,58 @@ def _repeated(value: Value) -> Arrange | None:
 
 
 class _Reassociate(Pass):
+    """`scaled` holds tiles that are also known as a new tile times a positive, finite scalar."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scaled: dict[Value, tuple[Value, Value]] = {}
+
     def visit(self, op: Op) -> None:
         builder = self.builder
         match op:
-            case Elementwise(result, "divide", (a, b)) if result.dtype == dtypes.float32 and (rows := _repeated(b)):
+            case Elementwise(result) if result.dtype != dtypes.float32 or not result.shape:
+                self.copy(op)
+            case Elementwise(result, "divide", (a, b)) if rows := _repeated(b):
                 inverse = (1.0 / self[rows.source]).named("inverse")
                 self.bind(result, self[a] * builder.arrange(inverse, rows.axes, result.shape))
-            case Elementwise(result, "exp", (Value(op=Elementwise(name="subtract", operands=(a, b))),)) if (
-                scaled := _scaled(a)
-            ) and (rows := _repeated(b)):
-                # A finite stand-in for -inf must stay finite, or a tile of -inf would give NaN where it gave 0.
-                shift = self[rows.source]
-                moved = builder.where(shift > -math.inf, builder.minimum(shift * -LOG2_E, LARGEST), -shift).named(
-                    "shift"
-                )
-                tile, scale = self[scaled]
-                power = builder.apply("fma", tile, scale * LOG2_E, builder.arrange(moved, rows.axes, result.shape))
-                self.bind(result, builder.apply("exp2", power))
-            case Reduce((result,), (operand,), combine=Block(ops=(Elementwise(name="maximum" | "minimum"),))) if (
-                (scaled := _scaled(operand))
-                and isinstance(scaled[1].constant, float)
-                and 0 < scaled[1].constant < math.inf
-                and _is_unbounded(op)
+            case Elementwise(result, "divide", (a, b)) if not b.shape and (a in self.scaled or _is_moderate(a)):
+                self.scale(op, a, 1.0 / self[b])
+            case Elementwise(result, "multiply", (a, b)) if not (a.shape and b.shape):
+                self.scale(op, *((a, self[b]) if a.shape else (b, self[a])))
+            case Elementwise(result, "where", (mask, a, b)) if any(
+                fill.constant == -math.inf and kept in self.scaled for kept, fill in ((a, b), (b, a))
             ):
-                self.clone(op, operands=(self[scaled[0]],))
-                self.mapping[result] = self[result] * scaled[1]
+                tile, scale = self.scaled[a if a in self.scaled else b]
+                masked = builder.where(self[mask], *((tile, b) if a in self.scaled else (a, tile)))
+                self.scaled[result] = masked.named(result.name), scale
+                self.bind(result, masked * scale)
+            case Elementwise(result, "exp", (Value(op=Elementwise(name="subtract", operands=(a, b))),)) if (
+                a in self.scaled and (rows := _repeated(b))
+            ):
+                # A finite stand-in for -inf must stay finite, or a tile of -inf would give NaN where it gave 0.
+                shift, (tile, scale) = self[rows.source], self.scaled[a]
+                moved = builder.where(shift > -math.inf, builder.minimum(shift * -LOG2_E, LARGEST), -shift)
+                moved = builder.arrange(moved.named("shift"), rows.axes, result.shape)
+                self.bind(result, builder.apply("exp2", builder.apply("fma", tile, scale * LOG2_E, moved)))
+            case Reduce((result,), (operand,), combine=Block(ops=(Elementwise(name="maximum" | "minimum"),))) if (
+                operand in self.scaled and _is_unbounded(op)
+            ):
+                tile, scale = self.scaled[operand]
+                self.clone(op, operands=(tile,))
+                self.mapping[result] = self[result] * scale
             case _:
                 self.copy(op)
+
+    def scale(self, op: Elementwise, old: Value, factor: Value) -> None:
+        """A factor that turns out not to be positive, or is extreme, goes into the tile after all."""
+        if old not in self.scaled and not _is_moderate(old):
+            self.copy(op)
+            return
+        tile, scale = (self.scaled[old][0], self.scaled[old][1] * factor) if old in self.scaled else (self[old], factor)
+        usual = ((scale > 1 / LARGEST_SCALE) & (scale < LARGEST_SCALE)).named("usual_scale")
+        (kept,) = self.builder.branch(usual, lambda: [tile], lambda: [self.builder.apply("multiply", tile, scale)])
+        self.scaled[op.result] = kept, self.builder.where(usual, scale, constant(1, scale.dtype))
+        self.bind(op.result, tile * scale)
 
 
 def _is_unbounded(op: Reduce) -> bool:

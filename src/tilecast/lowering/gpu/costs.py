@@ -7,7 +7,7 @@ from math import prod, sqrt
 
 from tilecast import dtypes
 from tilecast.ir.analysis import ancestors
-from tilecast.ir.ops import For, Op, While, walk
+from tilecast.ir.ops import For, Op, While, carried_params, walk
 from tilecast.ir.tile import Dot, Grid, Load, TileLoop
 from tilecast.ir.values import Dimension, Value
 from tilecast.lowering.gpu.alignment import element_bits
@@ -25,7 +25,14 @@ MEMORY_BYTES, CACHE_BYTES, SHARED_BYTES = 14, 48, 128
 """A cycle."""
 
 STEP_CYCLES, PROGRAM_CYCLES, LAUNCH_CYCLES = 64, 2000, 5000
+IN_THE_WAY = 1 / 16
+"""The share of the work beside a matrix unit that delays it all the same."""
+
+GATHER_COST = 2
 ROW_CYCLES = 2
+HANDLED = 48
+"""Elements of an operand that threads compute in a cycle."""
+
 UNKNOWN_STEPS = 8
 
 
@@ -61,6 +68,8 @@ class Product:
             from_dot = any(isinstance(each.op, Dot) for each in ancestors([value]))
             load = None if from_dot else main_load(value)
             bits = element_bits(load.array) if load else 0
+            if isinstance(value.op, Load) and not load:
+                bits = GATHER_COST * element_bits(value.op.array)
             found.append(Operand(value, moving, isinstance(value.op, Load), from_dot, bits))
         return found
 
@@ -106,47 +115,90 @@ def _further_loads(products: Sequence[Product]) -> list[Value]:
     return [op.result for op in inner - operands if isinstance(op, Load) and main_load(op.result)]
 
 
+def _starts_sum(acc: Value, loops: Sequence[TileLoop | For | While]) -> bool:
+    """Whether an accumulator needs registers of its own, rather than going on from another product's."""
+    for loop in reversed(loops):
+        if acc in (params := carried_params(loop, loop.body)):
+            acc = loop.inits[params.index(acc)]
+    return not any(isinstance(op, Dot) for op in walk(acc.op)) if acc.op else True
+
+
 def estimate(products: Sequence[Product], choice: GridChoice, extents: Extents, warp: int) -> Needs:
     needs, staged = Needs(), set()
-    if products and choice.family != "plain":
-        needs.stage = sum(
-            prod(map(choice.length, tile.shape)) * tile.dtype.itemsize for tile in _further_loads(products)
-        )
+    stages: dict[object, list[int]] = {}
     for each in products:
-        m, n, k = map(choice.length, each.sides(choice.swapped))
-        parts = 2 if dtypes.is_complex(each.op.result.dtype) else 1
-        if not isinstance(each.op.acc.op, Dot):
+        m, n, _ = map(choice.length, each.sides(choice.swapped))
+        if _starts_sum(each.op.acc, each.loops):
             needs.registers += m * n * max(each.op.result.dtype.itemsize // 4, 1) // choice.threads
             needs.results += m * n * each.op.result.dtype.itemsize
-        operands = each.operands[:: -1 if choice.swapped and each.instruction else 1]
-        loaded = handling = 0
-        for first, operand, count in zip((True, False), operands, (m * k, k * n)):
-            size = count * each.itemsize * (parts if each.instruction else 1)
-            fetched = count * operand.loaded_bits // 8
-            if operand.value in staged:
-                continue
-            staged.add(operand.value)
-            needs.streamed += prod(extents[side] for side in operand.value.shape) * operand.loaded_bits // 8
-            in_registers = first and each.instruction is not None and operand.moving and not operand.direct
-            needs.registers += size // 4 // choice.threads // (1 if operand.from_dot else 2) * in_registers
-            held = size if operand.direct else fetched * operand.moving + size * (not in_registers)
-            needs.stage += held * operand.moving
-            needs.resident += held * (not operand.moving)
-            loaded += fetched * (operand.moving or not each.loops)
-            handling += m * ROW_CYCLES * operand.from_dot
-            handling += 0 if operand.direct or operand.from_dot else count // (48 if in_registers else 16)
-        handling += 0 if each.instruction else loaded // 1024  # threads pass every operand on themselves
-        family = choice.family if each.instruction else "plain"
-        work = m * n * k * parts**2 / MULTIPLY_ADDS[family] * (each.itemsize / 2 if each.instruction else 1)
-        # A group reads all of B for each 64 rows. Otherwise each warp reads the sides of its own square.
-        sides = m * n / 64 + m if family == "group" else 2 * sqrt(m * n * choice.threads / warp)
-        step = max(work, sides * k * each.itemsize / SHARED_BYTES, loaded / CACHE_BYTES) + handling + STEP_CYCLES
-        needs.loop_cycles += step * prod(
+        step = _Step(each, choice)
+        for first, operand in zip((True, False), each.operands[:: -1 if choice.swapped and each.instruction else 1]):
+            if operand.value not in staged:
+                staged.add(operand.value)
+                needs.streamed += prod(extents[side] for side in operand.value.shape) * operand.loaded_bits // 8
+                held = step.take(operand, needs, first=first)
+                stages.setdefault(each.loops[-1:], []).append(held * operand.moving)
+                needs.resident += held * (not operand.moving)
+        needs.loop_cycles += step.cycles(warp) * prod(
             extents.tiles(loop.axis, choice.step(loop.axis)) if isinstance(loop, TileLoop) else UNKNOWN_STEPS
             for loop in each.loops
         )
-        needs.other_cycles += m * n / 16
+        needs.other_cycles += m * n / 16 / len(products)
+    # Loops whose stages are alike share one ring.
+    needs.stage = sum(map(sum, {tuple(sizes) for sizes in stages.values()}))
+    for tile in _further_loads(products) if choice.family != "plain" else ():
+        needs.stage += prod(map(choice.length, tile.shape)) * tile.dtype.itemsize
     return needs
+
+
+class _Step:
+    """One product in one step: the bytes `loaded` for it, and the cycles that threads spend `handling` its operands."""
+
+    def __init__(self, product: Product, choice: GridChoice) -> None:
+        self.product, self.choice = product, choice
+        self.m, self.n, self.k = map(choice.length, product.sides(choice.swapped))
+        self.parts = 2 if dtypes.is_complex(product.op.result.dtype) else 1
+        self.family = choice.family if product.instruction else "plain"
+        self.loaded = self.handling = self.hidden = 0
+
+    def take(self, operand: Operand, needs: Needs, *, first: bool) -> int:
+        """Counts an operand in, and gives its bytes of shared memory."""
+        product, count = self.product, self.k * (self.m if first else self.n)
+        size = count * product.itemsize * (self.parts if product.instruction else 1)
+        fetched = count * operand.loaded_bits // 8
+        self.loaded += fetched * (operand.moving or not product.loops)
+        if operand.direct:
+            return size
+        in_registers = first and product.instruction is not None and operand.moving
+        words = size // 4 // self.choice.threads * in_registers
+        if operand.from_dot:
+            needs.registers += words
+            self.handling += self.m * ROW_CYCLES
+        elif in_registers and self.family == "group":
+            needs.registers += 3 * words // 2  # one copy is in flight while the next is made
+            self.hidden += count // HANDLED
+        else:
+            needs.registers += words // 2
+            self.handling += count // (HANDLED if in_registers else HANDLED // 3)
+        return fetched * operand.moving + size * (not in_registers)
+
+    def cycles(self, warp: int) -> float:
+        m, n, k, product = self.m, self.n, self.k, self.product
+        work = m * n * k * self.parts**2 / MULTIPLY_ADDS[self.family]
+        work *= product.itemsize / 2 if product.instruction else 1
+        # A group reads all of B for each 64 rows. Otherwise each warp reads the sides of its own square.
+        sides = m * n / 64 + m if self.family == "group" else 2 * sqrt(m * n * self.choice.threads / warp)
+        reading = sides * k * product.itemsize / SHARED_BYTES
+        passing = 0 if product.instruction else self.loaded // 1024  # threads pass every operand on themselves
+        alone = 2 if self.choice.threads < 256 else 1
+        others = (reading, self.loaded / CACHE_BYTES, self.hidden * alone)
+        return (
+            max(work, *others)
+            + sum(others) * IN_THE_WAY * (self.family == "group")
+            + self.handling
+            + passing
+            + STEP_CYCLES
+        )
 
 
 def total_cycles(needs: Needs, programs: int, split: int, processors: int, penalty: float) -> float:

@@ -7,7 +7,7 @@ from math import lcm, prod
 
 from tilecast.ir.tile import Grid
 from tilecast.ir.values import Axis, Dimension
-from tilecast.lowering.gpu.alignment import loops_of
+from tilecast.lowering.gpu.alignment import loops_of, number
 from tilecast.lowering.gpu.choices import Family, GridChoice
 from tilecast.lowering.gpu.costs import Needs, Product, estimate, find_products, total_cycles
 from tilecast.lowering.gpu.dots import feeds_rows
@@ -23,7 +23,7 @@ from tilecast.lowering.gpu.tiling import (
     shapes_of,
     tile_stream,
 )
-from tilecast.lowering.schedule import Schedule
+from tilecast.lowering.schedule import Sample, Schedule
 from tilecast.lowering.splitting import find_reduction
 from tilecast.targets.target import GpuTarget
 
@@ -32,6 +32,9 @@ SPLITS = (1, 2, 4, 8, 16, 32, 64)
 PACKED_DEPTHS = (128, 256, 512)
 THIN, THIN_DEPTH = 16, 1024
 BARRIER_BYTES = 1024
+GROUP_COLUMNS = 16
+NARROWER_COST = 0.85
+"""A wave of tiles that are a quarter narrower takes 0.78 as long. The rest is a margin, to keep sizes in one class."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def tile_products(grid: Grid, target: GpuTarget, schedule: Schedule, extents: Ex
     for family in (*allowed, "plain"):
         search = Search(grid, target, schedule, extents, family)
         kinds = {each.instruction.asynchronous for each in search.products if each.instruction}
-        if family != "plain" and (family == "group") not in kinds:
+        if (family != "plain" and (family == "group") not in kinds) or (family == "group" and search.thin):
             continue
         if best := min(search.candidates(), key=lambda each: each[0], default=None):
             return search.finish(best[1])
@@ -65,9 +68,9 @@ class Search:
         self.rules, self.pinned, self.whole_rows = _RULES[family], pinned_steps(grid, schedule), feeds_rows(grid)
         self.products = find_products(grid, target, family, schedule.instruction)
         matrices = {each.shape for one in self.products for each in (one.op.a, one.op.b, one.op.result)}
-        # Unpacking for a thin product is bound by latency, which many short programs with long steps hide best.
-        self.thin = family == "warp" and all(
-            each.instruction and each.is_packed and min(extents[side] for side in each.op.result.shape) <= THIN
+        # Unpacking for a single row is bound by latency, which many short programs of warps with long steps hide best.
+        self.thin = family != "plain" and all(
+            each.instruction and each.is_packed and min(extents[side] for side in each.op.result.shape) == 1
             for each in self.products
         )
         self.other_shapes = [shape for shape in shapes_of(grid) if matrices.isdisjoint((shape, shape[::-1]))]
@@ -76,13 +79,13 @@ class Search:
         wanted, base = self.schedule.swap_operands, dict.fromkeys(loops_of(self.grid), 1) | self.pinned
         for swapped in (False, True) if wanted is None and not self.whole_rows else (bool(wanted),):
             granules = self.granules(swapped)
-            options = self.options(swapped, granules)
-            for steps in product(*options.values()):
-                chosen = tuple((base | dict(zip(options, steps))).items())
+            options, depths = self.options(swapped, granules)
+            for deep, steps in product(depths, product(*options.values())):
+                chosen = tuple((base | deep | dict(zip(options, steps))).items())
                 choice = GridChoice(chosen, 1, tuple(granules.items()), self.family, swapped=swapped)
                 choice = replace(choice, threads=self.threads(choice))
                 needs = estimate(self.products, choice, self.extents, self.target.warp)
-                smallest = all(step == sizes[0] for step, sizes in zip(steps, options.values()))
+                smallest = deep is depths[0] and all(step == sizes[0] for step, sizes in zip(steps, options.values()))
                 if fitted := self.fit(choice, needs, forced=smallest):
                     yield from self.prices(fitted, needs)
 
@@ -91,28 +94,42 @@ class Search:
         for each in self.products:
             if instruction := each.instruction:
                 m, n, k = instruction.shape
-                for dimension, granule in zip(each.sides(swapped), (m, 16 if instruction.asynchronous else n, k)):
+                for dimension, granule in zip(
+                    each.sides(swapped), (m, GROUP_COLUMNS if instruction.asynchronous else n, k)
+                ):
                     found[dimension] = lcm(found.get(dimension, 1), granule)
         return found
 
-    def options(self, swapped: bool, granules: Mapping[Dimension, int]) -> dict[Axis, list[int]]:
+    def options(
+        self, swapped: bool, granules: Mapping[Dimension, int]
+    ) -> tuple[dict[Axis, list[int]], list[dict[Axis, int]]]:
+        """The lengths to try for each side of a result, and for the axes of all sums together. The least are first."""
         outer = {side for each in self.products for side in each.sides(swapped)[:2]}
         options: dict[Axis, list[int]] = {}
+        depths: dict[Axis, list[int]] = {}
         for each in self.products:
             for side in each.sides(swapped):
                 if isinstance(side, Axis) and side not in self.pinned:
                     least = granules.get(side, 1)
                     longest = max(min(self.extents[side], THIN if self.thin else SIDES[-1]), least)
-                    sides = {size for size in (least, *SIDES) if min(16, longest) <= size <= longest}
-                    sizes = sorted(size for size in sides if size % least == 0) if side in outer else self.depths(each)
-                    options[side] = [max(size, least) for size in sizes]
-        return options
+                    sizes = [size for size in sorted({least, *SIDES}) if min(16, longest) <= size <= longest]
+                    if side in outer:
+                        options[side] = [size for size in sizes if size % least == 0]
+                    else:
+                        depths[side] = [max(size, least) for size in self.depths(each)]
+        levels = range(max(map(len, depths.values()), default=1))
+        return options, [{side: row[min(k, len(row) - 1)] for side, row in depths.items()} for k in levels]
 
     def depths(self, each: Product) -> list[int]:
-        if each.instruction and each.is_packed:
-            depth = self.extents[each.op.a.shape[1]]
-            return [max(min(depth, THIN_DEPTH), PACKED_DEPTHS[0])] if self.thin else list(PACKED_DEPTHS)
+        if self.thin:
+            return [max(min(self.extents[each.op.a.shape[1]], THIN_DEPTH), PACKED_DEPTHS[0])]
         depth = self.rules.depth // (each.itemsize if each.instruction else max(each.itemsize, 4))
+        if self.family == "group" and all(operand.direct for operand in each.operands):
+            return [depth // 2, depth] if len(self.products) > 1 else [depth]
+        if self.family == "group":
+            return [depth, 2 * depth, 4 * depth]
+        if each.instruction and each.is_packed:
+            return list(PACKED_DEPTHS)
         return [depth if self.target.shared_bytes >= 32 << 10 else depth // 2]
 
     def threads(self, choice: GridChoice) -> int:
@@ -165,7 +182,7 @@ class Search:
 
     def prices(self, choice: GridChoice, needs: Needs) -> Iterator[tuple[float, GridChoice]]:
         programs, processors = count_programs(self.grid, self.extents, dict(choice.steps)), self.target.processors
-        penalty = (1.03 if choice.swapped else 1) * (1.1 if choice.stages < 3 and not self.whole_rows else 1)
+        penalty = (1.03 if choice.swapped else 1) * (1 if self.whole_rows else self.starving(choice))
         splits = [1]
         if reduction := find_reduction(self.grid):
             steps = self.extents.tiles(reduction.loop.axis, choice.step(reduction.loop.axis))
@@ -173,6 +190,10 @@ class Search:
             splits = [self.schedule.split] if self.schedule.split else few
         for split in splits:
             yield total_cycles(needs, programs, split, processors, penalty), replace(choice, split=split)
+
+    def starving(self, choice: GridChoice) -> float:
+        """A product that runs on holds one stage more, which leaves a shallow ring little to fill meanwhile."""
+        return {2: 1.3 if choice.engine else 1.1, 3: 1.05 if choice.engine else 1}.get(max(choice.stages, 2), 1)
 
     def finish(self, choice: GridChoice) -> GridChoice:
         """Sizes the axes that no dot has, and heeds the rest of the schedule."""
@@ -192,3 +213,25 @@ class Search:
         many = axis is not None and self.extents.tiles(axis, choice.step(axis)) >= 8
         busy = count_programs(self.grid, self.extents, dict(choice.steps)) > self.target.processors
         return 2 if many and busy and not self.whole_rows else 1
+
+
+def fill_last_wave(grid: Grid, choice: GridChoice, target: GpuTarget, schedule: Schedule, sample: Sample) -> GridChoice:
+    """The widest tiles narrow by a quarter, where they would leave many multiprocessors idle in the last wave.
+
+    This alone depends on exact sizes, and so adds one variant at most.
+    """
+    steps = dict(choice.steps)
+    wide = [each.axis for each in grid.axes if each.axis and steps[each.axis] == SIDES[-1] and not each.axis.pinned]
+    if not choice.engine or choice.split > 1 or schedule.tiles or len(wide) != 1:
+        return choice
+    if dict(choice.granules).get(wide[0]) != GROUP_COLUMNS:
+        return choice
+
+    def waves(steps: Mapping[Axis, int]) -> int:
+        lengths = ((number(each.stop, sample) or 0) - (number(each.start, sample) or 0) for each in grid.axes)
+        counts = (-(-length // (steps[each.axis] if each.axis else 1)) for length, each in zip(lengths, grid.axes))
+        return -(-prod(counts) // target.processors)
+
+    narrower = steps | {wide[0]: SIDES[-1] * 3 // 4}
+    worth = waves(narrower) * NARROWER_COST < waves(steps)
+    return replace(choice, steps=tuple(narrower.items())) if worth else choice

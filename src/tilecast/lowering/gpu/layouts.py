@@ -28,9 +28,9 @@ from tilecast.ir.tile import Access, Arrange, Atomic, Iota, Load, Pick, Reduce, 
 from tilecast.ir.values import Type, Value
 from tilecast.layout.distributed import Digit, Layout, digits
 from tilecast.lowering.gpu.alignment import element_bits
-from tilecast.lowering.gpu.engine import StoreOffloader
+from tilecast.lowering.gpu.engine.stores import StoreOffloader
 from tilecast.lowering.gpu.images import in_whole_texels
-from tilecast.lowering.gpu.ops import Convert, EachValid, Multiply, Stage
+from tilecast.lowering.gpu.ops import Convert, EachValid, Multiply, Stage, Unload
 from tilecast.lowering.gpu.passes import Pass, in_shared
 from tilecast.lowering.gpu.renaming import all_digits, carried_over, find_renaming
 from tilecast.lowering.gpu.vectors import access_width, coalesced, inner_axis
@@ -123,7 +123,7 @@ class _Groups:
                 yield from ((result, acc), (a,))
             case Stage(_, source):
                 yield (op, source)
-            case Arrange(result) | Convert(result):
+            case Arrange(result) | Convert(result) | Unload(result):
                 yield (result,)
             case If(results, _, then, otherwise):
                 yield from zip(results, then.yields, otherwise.yields)
@@ -152,6 +152,7 @@ class _Groups:
         anchors = [(op.result, op.plan.result) for op in products]
         self.spread(anchors)
         self.spread([(op.a, _operand_layout(op)) for op in products if not in_shared(op.a)])
+        self.spread([(op.result, op.layout) for op in self.ops if isinstance(op, Unload)])
         self.spread([(op, op.writer) for op in self.ops if isinstance(op, Stage) and op.writer])
         groups = [node for node in self.shapes if self.find(node) is node]
 
@@ -242,6 +243,9 @@ class _Apply(Pass):
             case Multiply(result, a, b, acc):
                 self.produced[result] = op.plan.result
                 self.clone(op, a=self.need(a, _operand_layout(op)), b=self[b], acc=self.need(acc, op.plan.result))
+            case Unload(result):
+                self.produced[result] = op.layout
+                self.clone(op)
             case _ if groups.free.issuperset(results) and results:
                 self.clone(op)
             case Arrange(result, source, axes):

@@ -5,6 +5,7 @@ is free: it follows from positions and scalars alone, and is computed afresh whe
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from tilecast.ir.ops import Block, Op, Part
 from tilecast.ir.tile import Array, Index
@@ -106,13 +107,21 @@ class DotPlan:
         return self.instruction is not None and self.instruction.asynchronous
 
     @property
+    def by_two_groups(self) -> bool:
+        return self.instruction is not None and self.by_group and 1 << len(self.d.threads) == 2 * self.instruction.lanes
+
+    @property
     def runs_on(self) -> bool:
         return self.by_group and not self.promoted
 
 
 @dataclass(frozen=True, eq=False)
 class Multiply(Op):
-    """A `Dot`. `flipped` says of each of the plan's operands whether the value here is its transpose."""
+    """A `Dot`. `flipped` says of each of the plan's operands whether the value here is its transpose.
+
+    Two groups of warps that take turns start their products one after the other, from a "take" to a "pass". A
+    `lasting` product is still in flight when the loop's next step makes its operands.
+    """
 
     result: Value
     a: Value
@@ -121,6 +130,8 @@ class Multiply(Op):
     flipped: tuple[bool, bool]
     plan: DotPlan
     scales: tuple[Value, ...] = ()
+    turn: Literal["take", "pass"] | None = None
+    lasting: bool = False
 
     EFFECT = "reads"
 
@@ -131,6 +142,15 @@ class Await(Op):
 
     left: int
     done: tuple[Value, ...]
+
+    EFFECT = "writes"
+
+
+@dataclass(frozen=True, eq=False)
+class Stagger(Op):
+    """Of two groups of warps, the second waits at one of these until the first has come to one that `leads`."""
+
+    leads: bool
 
     EFFECT = "writes"
 
@@ -186,10 +206,14 @@ class Boxes(Part):
 
 @dataclass(frozen=True, eq=False)
 class Fill(Op):
-    """The producer waits for a stage to be free, and has the copy engine fill it."""
+    """The producer waits for a stage to be free, and has the copy engine fill it.
+
+    A `guest` is one tile of another layout, which takes the place of that part of the stage.
+    """
 
     ring: Value
     tiles: tuple[Boxes, ...]
+    guest: tuple[int, SharedLayout] | None = None
 
     EFFECT = "writes"
 
@@ -219,6 +243,19 @@ class Release(Op):
     """Hands the oldest acquired stage of an engine ring back to the producer. Any other ring ends here."""
 
     ring: Value
+
+    EFFECT = "writes"
+
+
+@dataclass(frozen=True, eq=False)
+class Unload(Op):
+    """Takes a tile into `layout` from the next stages of an engine ring: a `piece` from `part` of each."""
+
+    result: Value
+    ring: Value
+    part: int
+    piece: SharedLayout
+    layout: Layout
 
     EFFECT = "writes"
 

@@ -6,7 +6,8 @@ from math import prod
 from tilecast import dtypes
 from tilecast.ir.analysis import ancestors
 from tilecast.ir.builder import Builder
-from tilecast.ir.ops import Block, Extern, For, If, Print, While, walk
+from tilecast.ir.lane import Intrinsic
+from tilecast.ir.ops import Block, Extern, For, If, Op, Print, While, walk
 from tilecast.ir.program import Processors
 from tilecast.ir.prune import prune_block
 from tilecast.ir.tile import Access, Grid, TileLoop, accessed
@@ -160,3 +161,9 @@ def _places(number: Value, counts: Sequence[Value], band: int) -> list[Value]:
     height = active().minimum((down - first).named("below"), band).named("height")
     within = (number - first * across).named("within")
     return [*places, first + within % height, within // height]
+
+
+def is_program_loop(op: Op) -> bool:
+    return isinstance(op, For) and any(
+        isinstance(each, Intrinsic) and each.name == "end_program" for each in op.body.ops
+    )

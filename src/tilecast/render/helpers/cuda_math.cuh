@@ -182,6 +182,11 @@ static __device__ __forceinline__ float minimum_f32(float a, float b) {
   return result;
 }
 
+// From 1.5 * 2^23 on, a float's last place counts ones. Converting a byte takes four times as long as this.
+static __device__ __forceinline__ float cast_i8_to_f32(i8 x) { return __uint_as_float(0x4b400000 + x) - 12582912.0f; }
+
+static __device__ __forceinline__ float cast_u8_to_f32(u8 x) { return __uint_as_float(0x4b400000 + x) - 12582912.0f; }
+
 // Within 2 ulp. IEEE division takes a slow path whenever an operand is tiny or huge.
 static __device__ __forceinline__ float divide_f32(float a, float b) {
   float result;

@@ -74,6 +74,27 @@ template <int LEFT> static __device__ __forceinline__ void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(LEFT) : "memory");
 }
 
+// Two groups of 128 threads take turns, each waiting at a barrier of its own.
+static __device__ __forceinline__ void take_turn(int group) {
+  asm volatile("bar.sync %0, 256;" : : "r"(2 + group) : "memory");
+}
+
+static __device__ __forceinline__ void pass_turn(int group) {
+  asm volatile("bar.arrive %0, 256;" : : "r"(3 - group) : "memory");
+}
+
+// One group of 128 threads waits until another has got ahead.
+static __device__ __forceinline__ void await_leader() { asm volatile("bar.sync 4, 256;" : : : "memory"); }
+
+static __device__ __forceinline__ void start_follower() { asm volatile("bar.arrive 4, 256;" : : : "memory"); }
+
+// Gives `word`, since blockIdx.y is 0. ptxas would merge the two sides of a plain copy into one register, and write
+// the next step's operand there while a product still reads it.
+static __device__ __forceinline__ u32 overwrite(u32 old, u32 word) {
+  asm volatile("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(old) : "r"(blockIdx.y), "r"(word) : "memory");
+  return old;
+}
+
 // Keeps the compiler from moving uses of an accumulator across the start or the end of a product.
 template <int COUNT> static __device__ __forceinline__ void pin(float *sums) {
 #pragma unroll

@@ -17,14 +17,12 @@ from tilecast.lowering.gpu.choices import GridChoice
 from tilecast.lowering.gpu.lanes import memory, picks, products, reductions, rings, scans, shared, sorts
 from tilecast.lowering.gpu.lanes.registers import Registers
 from tilecast.lowering.gpu.lanes.shared import SharedTile
-from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
+from tilecast.lowering.gpu.lanes.thread import GROUP, Thread, layout_of
 from tilecast.lowering.gpu.passes import in_shared
 from tilecast.lowering.gpu.waves.banks import without_conflicts
 from tilecast.lowering.gpu.waves.plans import WavePlan
 from tilecast.lowering.gpu.waves.products import multiply_by_waves, readers, starts_fresh
 from tilecast.targets.target import GpuTarget
-
-GROUP = 128
 
 
 def producer_threads(body: Block, choice: GridChoice, target: GpuTarget) -> int:
@@ -103,12 +101,10 @@ class _Distribute(Thread):
             case ops.Await(left, done):
                 builder.effect("await_products", parameters=(left,))
                 for each in done:
-                    if (
-                        each in self.stored
-                        and (each.op is None or isinstance(each.op, ops.Multiply | For))
-                        and each.dtype.itemsize == 4
-                    ):
-                        builder.effect("pin", self.stored[each].memory, parameters=(self.stored[each].layout.count,))
+                    if each in self.stored and (each.op is None or isinstance(each.op, ops.Multiply | For)):
+                        own = self.stored[each]
+                        if own.dtype.itemsize == 4:
+                            builder.effect("pin", own.memory, parameters=(own.layout.count,))
                     elif in_shared(each):
                         self.read_tile(each)
             case ops.Ring(result):
@@ -120,6 +116,11 @@ class _Distribute(Thread):
                 rings.fill(self, op, self.rings[ring])
             case ops.Acquire(_, ring):
                 self.tiles.update(zip(results, rings.acquire(self, op, self.rings[ring])))
+            case ops.Unload(result, ring):
+                self.stored[result] = rings.unload(self, op, self.rings[ring])
+            case ops.Stagger(leads):
+                name = "start_follower" if leads else "await_leader"
+                builder.branch(self.group.equal(int(not leads)), lambda: builder.effect(name))
             case ops.Release(ring):
                 rings.release(self, self.rings[ring])
             case ops.Offload():
@@ -211,6 +212,7 @@ class _Distribute(Thread):
             a = self.read_tile(op.a).transposed() if a_flipped else self.read_tile(op.a)
         else:
             a = replace(self.store(op.a, plan.a.renamed((1, 0)) if a_flipped else plan.a, packed=True), layout=plan.a)
+            a = products.set_apart(self, a) if op.lasting else a
         b = self.read_tile(op.b).transposed() if op.flipped[1] else self.read_tile(op.b)
         sums = self.spent(op) or self.declare(op.result.name or "product", op.result.dtype, plan.result, packed=False)
         fresh = (plan.runs_on or starts_fresh(plan)) and (zero := splat_of(op.acc)) is not None and zero.constant == 0
@@ -219,7 +221,11 @@ class _Distribute(Thread):
         if isinstance(plan, WavePlan):
             multiply_by_waves(self, plan, sums, (a, b, *map(self.read_tile, op.scales)), fresh=fresh)
         else:
+            if op.turn == "take":
+                self.builder.effect("take_turn", self.group)
             products.multiply(self, plan, replace(sums, layout=plan.d), a, b, fresh=fresh)
+            if op.turn == "pass":
+                self.builder.effect("pass_turn", self.group)
         self.stored[op.result] = sums
 
     def spent(self, op: ops.Multiply) -> Registers | None:

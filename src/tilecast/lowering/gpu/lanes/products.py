@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilecast import dtypes
-from tilecast.ir.values import Facts, Type, Value, active, as_value, constant
+from tilecast.ir.values import Type, Value, active, as_value, constant
 from tilecast.layout import Digit, Layout
 from tilecast.layout.distributed import digits, extent
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
@@ -28,6 +28,21 @@ def multiply(thread: Thread, plan: DotPlan, d: Registers, a: Operand, b: SharedT
     else:
         assert isinstance(a, SharedTile)
         _by_thread(thread, plan, d, a, b)
+
+
+def set_apart(thread: Thread, a: Registers) -> Registers:
+    """A copy that lives through the enclosing loop, so that `a` may be written while a product still reads the copy."""
+    builder, dtype, count = thread.builder, a.memory.dtype, a.layout.count // a.packing
+    with builder.hoisted(len(builder.scopes) - 2):
+        memory = builder.declare(f"{a.memory.name}_in_flight", dtype, count)
+        thread.each(count, lambda e: builder.write(memory, e, constant(0, dtype)))
+
+    def copy(e: Value) -> None:
+        old, new = (builder.read(each, e).bitcast(dtypes.uint32) for each in (memory, a.memory))
+        builder.write(memory, e, builder.intrinsic("overwrite", new.type, old, new, kind="writes").bitcast(dtype))
+
+    thread.each(count, copy)
+    return replace(a, memory=memory)
 
 
 def read_fragment(thread: Thread, name: str, tile: SharedTile, layout: Layout, first: Value, count: int) -> Registers:
@@ -126,13 +141,7 @@ def _descriptor(thread: Thread, tile: SharedTile, plan: DotPlan, axis: int, name
     assert plan.instruction is not None
     builder, lanes = thread.builder, plan.instruction.lanes
     units = [digit if digit.axis == axis else Digit(None) for digit in plan.d.threads[lanes.bit_length() - 1 :]]
-    with thread.at_top():
-        group = thread.number // lanes
-        if group.constant is None:
-            group = builder.intrinsic(
-                "uniform", Type(dtypes.int32), group, facts=Facts(0, thread.threads // lanes - 1)
-            ).named("group")
-    start = builder.advance(tile.memory, weighted(group, units, tile.weights(units)))
+    start = builder.advance(tile.memory, weighted(thread.group, units, tile.weights(units)))
     layout = tile.layout
     shape = (layout.row_bytes, layout.box_elements * layout.bits // 8 if layout.inner == axis else 16)
     return builder.intrinsic("describe_matrix", Type(dtypes.uint64), start, parameters=shape).named(name)

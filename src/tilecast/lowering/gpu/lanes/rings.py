@@ -1,6 +1,6 @@
 """Rings of shared tiles, filled by the threads' own asynchronous copies or by the copy engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from tilecast import dtypes
@@ -11,9 +11,9 @@ from tilecast.layout.distributed import digits, extent
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
 from tilecast.lowering.gpu.lanes.places import Places
 from tilecast.lowering.gpu.lanes.registers import Registers, along, per_word
-from tilecast.lowering.gpu.lanes.shared import SharedTile, declare_shared, move
+from tilecast.lowering.gpu.lanes.shared import SharedTile, declare_shared, move, ordered_for
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
-from tilecast.lowering.gpu.ops import Acquire, Boxes, Copy, CopyIn, Fill, Offload, Ring, Roles, Trim
+from tilecast.lowering.gpu.ops import Acquire, Boxes, Copy, CopyIn, Fill, Multiply, Offload, Ring, Roles, Trim, Unload
 from tilecast.lowering.gpu.programs import cluster_rank
 from tilecast.lowering.gpu.vectors import whole_vectors
 
@@ -49,6 +49,9 @@ class Buffers:
     def tile(self, thread: Thread, part: int, stage: Value) -> SharedTile:
         layout = self.ring.layouts[part]
         return SharedTile(thread.builder.advance(self.tiles[part], stage * _stride(layout)), layout)
+
+    def guest(self, thread: Thread, part: int, stage: Value, layout: SharedLayout, dtype: dtypes.DType) -> SharedTile:
+        return SharedTile(thread.builder.advance(self.tile(thread, part, stage).pointer(as_value(0)), 0, dtype), layout)
 
     def barrier(self, thread: Thread, stage: Value, *, free: bool = False) -> Value:
         assert self.barriers is not None
@@ -164,6 +167,21 @@ def release(thread: Thread, buffers: Buffers) -> None:
         builder.branch(lane < ring.cluster, lambda: builder.effect("arrive_in_block", barrier, lane))
 
 
+def unload(thread: Thread, op: Unload, buffers: Buffers) -> Registers:
+    layout, count = _box_order(op.layout, op.piece)
+    registers = thread.declare(op.result.name, op.result.dtype, layout)
+
+    def one(first: Value) -> None:
+        stage, parity = buffers.next(thread, buffers.acquired)
+        thread.builder.effect("await_barrier", buffers.barrier(thread, stage), parity)
+        tile = buffers.guest(thread, op.part, stage, op.piece, op.result.dtype)
+        move(thread, tile, replace(registers, memory=registers.pointer(first)), store=False, count=count)
+        release(thread, buffers)
+
+    thread.each(layout.count, one, count, name="piece")
+    return registers
+
+
 def _corner(thread: Thread, boxes: Boxes, moves: dict[int, Value]) -> list[Value]:
     """A box's coordinates in its array, `moves` from the tile's corner."""
     starts = [thread[index.value].cast(dtypes.int32) for index in boxes.indices]
@@ -175,10 +193,14 @@ def fill(thread: Thread, op: Fill, buffers: Buffers) -> None:
     stage, parity = buffers.next(thread, buffers.filled)
     full = buffers.barrier(thread, stage).named("full")
     builder.effect("await_barrier", buffers.barrier(thread, stage, free=True), parity ^ 1)
-    builder.effect("expect_bytes", full, _unsigned(sum(layout.bytes for layout in ring.layouts)))
-    for part, boxes in enumerate(op.tiles):
-        tile, sharers = buffers.tile(thread, part, stage), ring.cluster if boxes.common else 1
-        layout = tile.layout
+    if op.guest:
+        part, layout = op.guest
+        tiles = [buffers.guest(thread, part, stage, layout, dtypes.integer(layout.bits, signed=False))]
+    else:
+        tiles = [buffers.tile(thread, part, stage) for part in range(len(op.tiles))]
+    builder.effect("expect_bytes", full, _unsigned(sum(tile.layout.bytes for tile in tiles)))
+    for tile, boxes in zip(tiles, op.tiles):
+        layout, sharers = tile.layout, ring.cluster if boxes.common else 1
         down = layout.shape[layout.order[1]] // boxes.rows
 
         def one(
@@ -188,25 +210,26 @@ def fill(thread: Thread, op: Fill, buffers: Buffers) -> None:
             corner = _corner(
                 thread, boxes, {layout.inner: box // down * layout.width, layout.order[1]: box % down * boxes.rows}
             )
-            target = builder.advance(tile.memory, box * (boxes.rows * layout.width))
+            corner[0] >>= layout.bits == 4
+            target = tile.pointer(box * (boxes.rows * layout.width))
             builder.effect("load_box", target, thread[boxes.map], full, *corner, parameters=(sharers,))
 
         thread.each(prod(layout.shape) // (boxes.rows * layout.width), one, sharers, name="box")
 
 
-def _box_order(thread: Thread, op: Offload) -> tuple[Layout, int]:
-    """The value's layout with each box's registers together, and how many those are."""
-    layout = layout_of(op.value)
-    within = {digit for axis, size in enumerate(op.layout.shape) for digit in digits(axis, size)}
-    own = [digit for digit in layout.registers if digit in within]
-    return layout.reordered(own), extent(own)
+def _box_order(layout: Layout, box: SharedLayout) -> tuple[Layout, int]:
+    """A layout with each box's registers together, neighbours first, and how many those are."""
+    within = {digit for axis, size in enumerate(box.shape) for digit in digits(axis, size)}
+    own = [digit for digit in ordered_for(layout, box).registers if digit in within]
+    rest = sorted((digit for digit in layout.registers if digit not in within), key=lambda each: each.stride)
+    return Layout((*own, *rest), layout.threads), extent(own)
 
 
 def offload(thread: Thread, op: Offload, roles: Roles) -> None:
     """Two buffers a warp take turns, so that one box is written while the one before is still on its way."""
     builder, dtype, subgroup = thread.builder, op.value.dtype, thread.target.subgroup
-    layout, count = _box_order(thread, op)
-    orders = [_box_order(thread, each) for each in walk(roles) if isinstance(each, Offload)]
+    layout, count = _box_order(layout_of(op.value), op.layout)
+    orders = [_box_order(layout_of(each.value), each.layout) for each in walk(roles) if isinstance(each, Offload)]
     in_flight = int(all(each.count // size % 2 == 0 for each, size in orders))
     with thread.at_top():
         size = thread.threads // subgroup * 2 * BOX_BYTES
@@ -265,7 +288,12 @@ def run_roles(thread: Thread, op: Roles, rings: list[Buffers], producers: int, c
     def consume() -> None:
         if producers > subgroup:
             builder.effect("grow_registers", parameters=(240 if heavy else 232,))
+        turns = any(isinstance(each, Multiply) and each.turn for each in walk(op.consumer))
+        if turns:
+            builder.branch(thread.group.equal(1), lambda: builder.effect("pass_turn", thread.group))
         thread.contents(op.consumer)
+        if turns:
+            builder.branch(thread.group.equal(0), lambda: builder.effect("take_turn", thread.group))
         if staging := builder.scopes[1].shared.get("staging"):
             builder.branch(thread.lane.equal(0), lambda: builder.effect("await_stores", parameters=(0,)))
             thread.touch(staging, "keep")

@@ -106,6 +106,9 @@ def move(
     ):
         run *= 2
 
+    narrow = dtypes.bits(registers.dtype) == tile.layout.bits <= 8 and registers.dtype != dtypes.bool_
+    pairs = narrow and not store and packing == 1 and held[:1] == (Digit(tile.layout.inner, 1),)
+
     def by_matrices(e: Value) -> None:
         assert matrices is not None
         rows, words, transposed = matrices
@@ -128,11 +131,19 @@ def move(
         else:
             registers.write(e, tile.read(offset))
 
+    def by_pairs(e: Value) -> None:
+        pairs, halved = _in_pairs(tile, layout)
+        pair = builder.read(pairs.memory, pairs.offset(thread, halved, (first + e) // 2)).cast(dtypes.uint32)
+        for part in (0, 1):
+            registers.write(e + part, from_bits(pair.named("pair") >> part * tile.layout.bits, registers.dtype))
+
     def run_all() -> None:
         if matrices and (matrices[1] * packing > run or not store):
             thread.each(count, by_matrices, matrices[1] * packing)
         elif in_words and run >= packing:
             thread.each(count, by_vectors, run)
+        elif pairs:
+            thread.each(count, by_pairs, 2)
         else:
             if packing > 1 and not store:
                 thread.each(
@@ -141,6 +152,20 @@ def move(
             thread.each(count, by_elements)
 
     builder.branch(thread.first_of(layout) if store else as_value(0).equal(0), run_all)
+
+
+def _in_pairs(tile: SharedTile, layout: Layout) -> tuple[SharedTile, Layout]:
+    """A tile and a layout whose elements are each two neighbours, which are the first two registers of `layout`."""
+    old, inner = tile.layout, tile.layout.inner
+    shape = tuple(size // 2 if axis == inner else size for axis, size in enumerate(old.shape))
+    memory = active().advance(tile.memory, 0, dtypes.integer(2 * old.bits, signed=False))
+    registers, threads = (
+        tuple(replace(digit, stride=digit.stride // 2) if digit.axis == inner else digit for digit in row)
+        for row in (layout.registers[1:], layout.threads)
+    )
+    return SharedTile(memory, replace(old, shape=shape, width=old.width // 2, bits=2 * old.bits)), Layout(
+        registers, threads
+    )
 
 
 def _leading(row: tuple[Digit, ...], count: int) -> tuple[Digit, ...]:

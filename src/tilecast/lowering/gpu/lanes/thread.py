@@ -13,18 +13,20 @@ from tilecast.ir.builder import Yields, splat_of
 from tilecast.ir.ops import Block, Call, Elementwise, Inline, Op, blocks_of, operands_of, results_of, walk
 from tilecast.ir.program import root
 from tilecast.ir.tile import Arrange, Iota
-from tilecast.ir.values import Type, Value, as_value, constant
+from tilecast.ir.values import Facts, Type, Value, as_value
 from tilecast.layout import Digit, Layout
+from tilecast.lowering.gpu.lanes.pairs import compute_pair
 from tilecast.lowering.gpu.lanes.registers import Registers, along, per_word, renumbered, to_bits, weighted
 from tilecast.lowering.gpu.ops import Await, Convert, Multiply
 from tilecast.lowering.gpu.passes import Pass
 from tilecast.lowering.gpu.programs import thread_number
 from tilecast.lowering.gpu.vectors import WORD_BITS, repeats
-from tilecast.targets.target import GpuTarget, operation_key
+from tilecast.targets.target import GpuTarget
+
+GROUP = 128
+"""Threads that start a product together, where warps do not by themselves."""
 
 DEEPEST_FUSION = 24
-NIBBLE_BASES = {dtypes.float16: (1024, 64), dtypes.bfloat16: (128, 128)}
-"""What a target's `spread_nibbles` adds to the low and the high nibble of a byte."""
 
 
 def layout_of(value: Value) -> Layout:
@@ -60,6 +62,14 @@ class Thread(Pass):
     def lane(self) -> Value:
         with self.at_top():
             return (self.number % self.target.subgroup).named("lane")
+
+    @property
+    def group(self) -> Value:
+        with self.at_top():
+            group, known = self.number // GROUP, Facts(0, self.threads // GROUP - 1)
+            if group.constant is not None:
+                return group
+            return self.builder.intrinsic("uniform", Type(dtypes.int32), group, facts=known).named("group")
 
     def weighted(self, row: tuple[Digit, ...], weights: list[int], name: str) -> Value:
         with self.at_top():
@@ -141,7 +151,7 @@ class Thread(Pass):
         if (own := self.stored.get(value)) is None:
             if isinstance(op, Arrange) and op.source.shape:
                 return self.word(op.source, layout.renamed(op.axes), first)
-            if isinstance(op, Elementwise) and count == 2 and (pair := self._pair(op, layout, first)):
+            if isinstance(op, Elementwise) and count == 2 and (pair := compute_pair(self, op, layout, first)):
                 return pair
         elif own.packing == count and own.layout.registers[:leading] == layout.registers[:leading]:
             return builder.read(own.memory, renumbered(first, layout.registers, own.layout.registers) // count)
@@ -155,56 +165,6 @@ class Thread(Pass):
             return to_bits(self.element(value, layout, first)) * (0xFFFFFFFF // ((1 << WORD_BITS // count) - 1))
         start = as_value(0).cast(dtypes.uint32)
         return builder.loop(0, count, 1, add, [start], name="part", unroll=True)[0].named("word")
-
-    def _pair(self, op: Elementwise, layout: Layout, first: Value) -> Value | None:
-        """Two 16-bit results by one instruction, where the target has it."""
-        builder, source = self.builder, op.operands[0]
-        if nibbles := self._nibbles(op, layout, first):
-            return nibbles
-        if op.name == "where":
-            low, high = (self.element(source, layout, first + part) for part in (0, 1))
-            taken = builder.where(low, 0xFFFF, 0, dtypes.uint32) | builder.where(high, 0xFFFF0000, 0, dtypes.uint32)
-            a, b = (self.word(each, layout, first) for each in op.operands[1:])
-            return a & taken if b.constant == 0 else (a & taken) | (b & ~taken)
-        key = operation_key(op.name, source.dtype, op.result.dtype if op.name == "cast" else None) + "x2"
-        if key not in self.target.native:
-            return None
-        if op.name != "cast":
-            return builder.apply(key, *(self.word(each, layout, first) for each in op.operands), dtype=dtypes.uint32)
-        if source in self.stored:
-            halves = [self.element(source, layout, first + part) for part in (0, 1)]
-        else:
-            pair = builder.declare("pair", source.dtype, 2)
-            self.each(
-                2, lambda part: builder.write(pair, part, self.element(source, layout, first + part)), name="part"
-            )
-            halves = [builder.read(pair, part) for part in (0, 1)]
-        return builder.apply(key, *halves, dtype=dtypes.uint32)
-
-    def _nibbles(self, op: Elementwise, layout: Layout, first: Value) -> Value | None:
-        """Two packed 4-bit integers as floats. Adding a small integer is exact, and so costs nothing more."""
-        dtype, addend = op.result.dtype, 0.0
-        if op.name in ("add", "subtract") and isinstance(number := op.operands[1].constant, float):
-            addend, inner = number if op.name == "add" else -number, op.operands[0]
-            if inner in self.stored or not isinstance(inner.op, Elementwise) or addend not in range(-32, 33):
-                return None
-            op = inner.op
-        key, own = operation_key("spread_nibbles", dtype) + "x2", self.stored.get(op.operands[0])
-        if (
-            op.name != "cast"
-            or key not in self.target.native
-            or not own
-            or own.dtype not in (dtypes.int4, dtypes.uint4)
-        ):
-            return None
-        if own.packing == 1 or own.layout.registers[0] != layout.registers[0]:
-            return None
-        index = renumbered(first, layout.registers, own.layout.registers)
-        word, byte = self.builder.read(own.memory, index // own.packing), (index % own.packing // 2).cast(dtypes.uint32)
-        flip = 8 * (own.dtype == dtypes.int4)
-        low, high = (to_bits(constant(addend - flip - base, dtype)) for base in NIBBLE_BASES[dtype])
-        spread = self.builder.apply(key, word, byte, flip, dtype=dtypes.uint32)
-        return self.builder.apply(operation_key("add", dtype) + "x2", spread, low | high << 16, dtype=dtypes.uint32)
 
     def sources(self, value: Value, *, rearranged: bool = False) -> set[tuple[Value, bool]]:
         """The stored tiles that reading `value` reads, and whether at other places than the one being computed."""

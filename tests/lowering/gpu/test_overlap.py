@@ -1,0 +1,170 @@
+"""What keeps Hopper's matrix unit busy: each case asserts that the technique is used, and that the result is right."""
+
+import numpy as np
+import pytest
+from benchmarks import kernels as varied
+from tests import contract
+from tests.contract import bf16, normal, wide
+
+import tilecast as tc
+from tilecast import kernels
+
+TWO_GROUPS = {"tiles": {"i": 128, "j": 128}, "stages": 4, "split": 1}
+
+
+@pytest.fixture(params=["sim:cuda:sm_90a", "cuda"])
+def check(request):
+    try:
+        tc.synchronize(request.param)
+    except tc.DeviceError as error:
+        pytest.skip(error.message)
+
+    def run(kernel, arguments, wanted, unwanted=(), bound=5e-3):
+        text = kernel.source("cuda:sm_90a", *arguments).partition("__global__")[2]
+        assert [each for each in wanted if each not in text] == [] == [each for each in unwanted if each in text]
+        expected, result = (
+            wide(kernel.on(device)(*(each.copy() if isinstance(each, np.ndarray) else each for each in arguments)))
+            for device in ("interpreter", request.param)
+        )
+        finite = np.isfinite(expected)
+        assert (np.isfinite(result) == finite).all()
+        assert np.linalg.norm((result - expected)[finite]) <= bound * np.linalg.norm(expected[finite])
+        return text
+
+    return run
+
+
+def halves(*shapes):
+    return [normal(seed, *shape, dtype=bf16) for seed, shape in enumerate(shapes)]
+
+
+@pytest.mark.parametrize("depth", [8, 256, 264, 520])
+def test_one_group_finishes_ahead_of_the_other(check, depth):
+    kernel = contract.matmul.with_schedule(**TWO_GROUPS, cluster=2)
+    check(kernel, halves((300, depth), (depth, 392)), ["await_leader()", "start_follower()"])
+
+
+def test_a_barrier_in_the_loop_keeps_the_groups_together(check):
+    @tc.kernel
+    def gathered(x, rows, weight):
+        y = tc.empty((rows.shape[0], weight.shape[0]), x.dtype)
+        for i, j in tc.grid(*y.shape):
+            acc, mine = tc.zeros((i, j), tc.float32), rows[i]
+            for r in tc.tiles(x.shape[1]):
+                acc += x[mine, r] @ weight[j, r].T
+            y[i, j] = acc
+        return y
+
+    x, weight = halves((40, 456), (136, 456))
+    rows = np.random.default_rng(0).integers(-2, 42, 150, dtype=np.int32)
+    check(gathered.with_schedule(**TWO_GROUPS), (x, rows, weight), ["wgmma", "__ldca"], ["await_leader"])
+
+
+@pytest.mark.parametrize("width", [128, pytest.param(192, marks=pytest.mark.sample), 256])
+def test_a_prologue_runs_on_and_a_residual_comes_through_the_ring(check, width):
+    kernel = varied.scaled_residual.with_schedule(tiles={"i": 128, "j": width}, split=1)
+    check(kernel, halves((150, 456), (456,), (456, 264), (150, 264)), ["overwrite(", "residual_map"])
+
+
+@tc.kernel
+def add_product(a, b, c, first):
+    for i, j in tc.grid(*c.shape):
+        if first:
+            c[i, j] = c[i, j] * 2
+        acc = tc.zeros((i, j), tc.float32)
+        for r in tc.tiles(a.shape[1]):
+            acc += a[i, r] @ b[r, j]
+        c[i, j] += acc
+    return c
+
+
+@pytest.mark.parametrize("transposed", [False, pytest.param(True, marks=pytest.mark.sample)])
+def test_a_sum_in_place_loads_ahead_unless_the_program_has_stored(check, transposed):
+    a, b, c = halves((152, 328), (328, 200), (152, 200))
+    c, kernel = np.asfortranarray(c) if transposed else c, add_product.with_schedule(**TWO_GROUPS)
+    check(kernel, (a, b, c, False), ["c_map"])
+    check(kernel, (a, b, c, True), ["wgmma"], ["c_map"])
+
+
+def test_loops_that_follow_each_other_share_a_ring(check):
+    @tc.kernel
+    def convolve(x, weight):
+        y = tc.empty((x.shape[0], weight.shape[1]), x.dtype)
+        for i, j in tc.grid(*y.shape):
+            acc = tc.zeros((i, j), tc.float32)
+            for tap in range(3):
+                for r in tc.tiles(x.shape[1]):
+                    acc += x[i.index + (tap - 1), r] @ weight[tap, j, r].T
+            y[i, j] = acc
+        return y
+
+    text = check(convolve.with_schedule(**TWO_GROUPS), halves((150, 328), (3, 72, 328)), ["wgmma"])
+    assert text.count("_ring = ") == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bf16])
+def test_packed_weights_reach_the_groups_through_the_engine(check, dtype):
+    codes = np.random.default_rng(1).integers(0, 256, (136, 336), dtype=np.uint8)
+    arguments = (normal(0, 70, 672, dtype=dtype), codes, normal(2, 136, 21, dtype=dtype), 32)
+    kernel = contract.int4_linear.with_schedule(tiles={"i": 64, "j": 128, "r": 128}, swap_operands=True)
+    check(kernel, arguments, ["wgmma", "codes_map", "spread_nibbles"])
+
+
+@pytest.mark.parametrize("integer", [np.int8, np.uint8])
+def test_bytes_widen_exactly(check, integer):
+    @tc.kernel
+    def widen(x, weight):
+        y = tc.empty((x.shape[0], weight.shape[0]), tc.float32)
+        for i, j in tc.grid(*y.shape):
+            acc = tc.zeros((i, j), tc.float32)
+            for r in tc.tiles(x.shape[1]):
+                acc += x[i, r] @ (weight[j, r].astype(x.dtype) - 3).T
+            y[i, j] = acc
+        return y
+
+    weight = np.resize(np.arange(257).astype(integer), (64, 64))
+    for dtype in (np.float16, bf16):
+        check(widen, (np.eye(32, 64, 7, dtype=dtype), weight), ["wgmma"], bound=0)
+
+
+@tc.kernel(fast_math=True)
+def attend(q, k, v, sees, scale, number):
+    out = tc.empty(q.shape, q.dtype)
+    for i in tc.grid(q.shape[0]):
+        query, acc = q[i, :], tc.zeros((i, q.shape[1]), tc.float32)
+        top, total = tc.full((i,), -1e30, tc.float32), tc.zeros((i,), tc.float32)
+        for j in tc.tiles(k.shape[0]):
+            score = tc.where(sees(i.index[:, None], j.index[None, :], number), query @ k[j, :].T * scale, -tc.inf)
+            new_top = tc.maximum(top, tc.max(score, axis=1))
+            weight, decay = tc.exp(score - new_top[:, None]), tc.exp(top - new_top)
+            acc = acc * decay[:, None] + weight.astype(v.dtype) @ v[j, :]
+            top, total = new_top, total * decay + tc.sum(weight, axis=1)
+        out[i, :] = acc / total[:, None]
+    return out
+
+
+def prefix(row, column, number):
+    return (row >= column) | (column < number)
+
+
+def blocks(row, column, number):
+    return row // number == column // number
+
+
+def band(row, column, number):
+    return tc.abs(row - column) <= number
+
+
+@pytest.mark.parametrize("sees", [prefix, *(pytest.param(each, marks=pytest.mark.sample) for each in (blocks, band))])
+def test_masks_are_skipped_only_where_they_are_idle(check, sees):
+    kernel, operands = attend.with_schedule(tiles={"i": 128, "j": 32}), halves((140, 16), (200, 16), (200, 16))
+    for scale, number in [(0.3, 159), (-0.3, 128), (0.0, 0), (1e-25, -130), (np.inf, 2**31 - 1)]:
+        check(kernel, (*operands, sees, scale, number), ["if (unmasked", "if (masked", "take_turn"], bound=1e-2)
+
+
+def test_heads_that_share_keys_decode_together(check):
+    q, k, v = halves((2, 6, 1, 32), (2, 2, 90, 32), (2, 2, 90, 32))
+    result = kernels.attention.on("interpreter")(q, k, v, causal=True)
+    alone = kernels.attention.on("interpreter")(q, np.repeat(k, 3, axis=1), np.repeat(v, 3, axis=1), causal=True)
+    assert np.allclose(wide(result), wide(alone), atol=1e-2)
+    check(kernels.attention, (q, k, v, True), ["wgmma"], bound=1e-2)
