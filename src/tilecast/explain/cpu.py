@@ -7,14 +7,15 @@ from tilecast.explain.facts import Product, Remark
 from tilecast.ir.ops import walk
 from tilecast.ir.program import root
 from tilecast.ir.tile import Access, Dot, Grid
-from tilecast.lowering.cpu.blocking import THIN, Blocking
+from tilecast.lowering.cpu.blocking import THIN
+from tilecast.lowering.cpu.dots import BlockedDot
 from tilecast.lowering.cpu.launches import CpuGrid
 from tilecast.lowering.cpu.sizes import loop_bounds
 from tilecast.targets.c import CpuTarget
 
 
 def describe(noted: CpuGrid, notes: Sequence[object], target: CpuTarget) -> dict[str, Any]:
-    blockings = {each[0]: each[1] for each in notes if isinstance(each, tuple) and isinstance(each[1], Blocking)}
+    blockings = {each.op: each.blocking for each in notes if isinstance(each, BlockedDot)}
     products = []
     for op in (op for op in walk(noted.grid) if isinstance(op, Dot)):
         shape = tuple(map(noted.sizes.capacity, (*op.result.shape, op.a.shape[1])))

@@ -88,6 +88,21 @@ def test_a_chain_of_elementwise_work_takes_no_scratch():
     assert scratch_bytes(chain, matrix, tc.spec((60,), tc.float32), matrix) == 0
 
 
+def test_tiles_keep_long_runs_beside_a_whole_axis_and_many_rows_beside_a_tiled_one():
+    @tc.kernel
+    def down_columns(x, y):
+        for j in tc.grid(x.shape[1]):
+            y[:, j] = tc.cumulative_sum(x[:, j], axis=0)
+        for i, k in tc.grid(*x.shape):
+            y[i, k] += x[i, k]
+
+    tiles = dict(down_columns._lower("c:native", *[tc.spec((4096, 99), tc.float32)] * 2).choices.schedule().tiles)
+    assert tiles["j"] >= 128 and tiles["i"] >= 32
+    x, y = whole(0, (4096, 333), np.float32), np.empty((4096, 333), np.float32)
+    down_columns(x, y)
+    same(y, x.cumsum(0) + x)
+
+
 def test_tiles_too_large_for_scratch_are_refused():
     @tc.kernel
     def sort_all(x):

@@ -1,11 +1,12 @@
 """Dots over packed panels: loops over blocks that fit the caches, around a microkernel."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from tilecast import dtypes
 from tilecast.ir.tile import Dot
 from tilecast.ir.values import Value, active, constant
-from tilecast.lowering.cpu.blocking import choose_blocking
+from tilecast.lowering.cpu.blocking import Blocking, choose_blocking
 from tilecast.lowering.cpu.frame import Frame, Position
 from tilecast.lowering.cpu.microkernel import microkernel
 from tilecast.lowering.cpu.packing import Operand, Panels
@@ -16,6 +17,14 @@ from tilecast.lowering.cpu.transposes import transpose_box
 from tilecast.lowering.record import note
 
 _FEW_ROWS = 96
+
+
+@dataclass(frozen=True)
+class BlockedDot:
+    """A note of how a dot was lowered."""
+
+    op: Dot
+    blocking: Blocking
 
 
 def multiply_packed(frame: Frame, op: Dot, out: Buffer, adds: Value, copy: PackedCopy | None) -> None:
@@ -32,7 +41,7 @@ class _PackedDot:
         self.extents = tuple(map(frame.extent, shape))
         self.capacities = rows, terms, columns = tuple(map(frame.sizes.capacity, shape))
         blocking = self.blocking = choose_blocking(op, frame.target, columns)
-        note((op, blocking))
+        note(BlockedDot(op, blocking))
         self.depth = min(-(-terms // blocking.group), blocking.depth)
         self.panel_size = blocking.panel_size(round_up(self.depth, frame.lanes))
         panels = -(-min(columns, blocking.block_columns) // blocking.width)

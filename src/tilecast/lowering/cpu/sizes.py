@@ -24,7 +24,6 @@ from tilecast.targets.c import CpuTarget
 _STREAMED, _REVISITED, _TURNED = 1 << 18, 1 << 13, 1 << 16
 _LONG_ROW, _FEW_ROWS = 2048, 4
 _KEPT_BYTES = 4 << 20
-_EASED = ((128, {_REVISITED: 1 << 19, _STREAMED: 1 << 30}), (_LONG_ROW, {_STREAMED: 1 << 30}))
 
 
 @dataclass(frozen=True)
@@ -164,9 +163,14 @@ def _grow(lengths: dict[Axis, int], axes: list[Axis], grid: Grid, steps: Steps) 
     for group, longest in ((inner, _LONG_ROW), (outer, _FEW_ROWS), (inner, _STREAMED), (outer, _STREAMED)):
         while double(group, longest, limits):
             pass
-    # Beside a long axis that is taken whole, runs would be so short that memory, and not the cache, sets the pace.
-    for longest, eased in _EASED:
-        while double(inner, longest, {shape: eased.get(most, most) for shape, most in limits.items()}):
+    # Limits give way where runs would be short, beside a long axis that is taken whole, or a program would be tiny,
+    # should its rows turn out short.
+    for group, longest, eased in (
+        (inner, 128, {_REVISITED: 1 << 19, _STREAMED: 1 << 30}),
+        (inner, _LONG_ROW, {_STREAMED: 1 << 30}),
+        (outer, 8 * _FEW_ROWS, {_STREAMED: 8 * _STREAMED}),
+    ):
+        while double(group, longest, {shape: eased.get(most, most) for shape, most in limits.items()}):
             pass
 
 

@@ -21,6 +21,7 @@ static inline vf32 load_part_vf32(const float *source, int count) {
 #if AVX512
   result = __builtin_ia32_loadups512_mask(source, result, (1 << count) - 1);
 #elif AVX2
+  if (count == LANES) return *(const vf32 *)source;
   result = __builtin_ia32_maskloadps256((const void *)source, vlanes < count);
 #else
   for (int lane = 0; lane < count; lane++) result[lane] = source[lane];
