@@ -63,6 +63,14 @@ def test_a_pages_examples_run(page, printed, capsys):
     assert printed in capsys.readouterr().out
 
 
+@pytest.mark.sample
+def test_the_examples_of_timing_and_tuning_run(tmp_path, monkeypatch):
+    """The page's last example needs a cluster."""
+    monkeypatch.setenv("TILECAST_TUNING", str(tmp_path / "tuning.json"))
+    names = define("".join(blocks("tuning.md", "python")[:-1]))
+    assert len(names["timing"].samples) == 20 and names["tuning"].path == tmp_path / "tuning.json"
+
+
 @pytest.mark.long
 def test_the_operators_example_runs():
     pytest.importorskip("torch")
