@@ -29,9 +29,7 @@ def test_elementary_functions(device, dtype):
         # The host's C library stands in for CUDA's, and glibc's tan is off by 14 ulp at this one angle.
         x[x == accuracy.HARDEST_ANGLES[1]] = 1e300
     if flushes(device):
-        x[(x != 0) & (abs(x) < 8 * LEAST_NORMAL)] = (
-            0  # erf adds about an eighth of x to x, and that part may be flushed
-        )
+        x[(x != 0) & (abs(x) < 8 * LEAST_NORMAL)] = 0  # erf adds about x / 8 to x, and that part may be flushed
     worst = accuracy.worst_errors(device, x, y, normal_only=flushes(device))
     assert {name: found for name, found in worst.items() if found[0] > accuracy.bound(name, dtype)} == {}
 
