@@ -91,7 +91,7 @@ class _Waits(Pass):
             if lead:
                 left, long = stop - counter, stop - start > step * max(_ring_of(op).stages for op in acquires)
                 due = long & (left <= step * steps) & (left > step * (steps - 1))
-                builder.branch(due, lambda: builder.emit(Stagger(leads)) and None)
+                builder.branch(due, lambda: results_of(builder.emit(Stagger(leads))))
 
         def body(counter: Value, *_: Value) -> tuple[Value, ...]:
             stagger(counter, lead, leads=False)
