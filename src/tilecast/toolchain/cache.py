@@ -26,13 +26,14 @@ _TRIMS_A_FILLING = 64
 
 def cache_folder() -> Path:
     """The folder that `TILECAST_CACHE` names, else the user's cache folder. It may not exist yet."""
-    if chosen := os.environ.get("TILECAST_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    return _users_folder(*map(os.environ.get, ("HOME", "XDG_CACHE_HOME")))
+    return _named_folder(*map(os.environ.get, ("TILECAST_CACHE", "HOME", "XDG_CACHE_HOME"))).absolute()
 
 
 @functools.lru_cache(maxsize=1)
-def _users_folder(*_environment: str | None) -> Path:
+def _named_folder(chosen: str | None, *_environment: str | None) -> Path:
+    """Every new plan asks, and making a path takes longer than looking for a file in it."""
+    if chosen:
+        return Path(chosen).expanduser()
     import platformdirs
 
     return platformdirs.user_cache_path("tilecast", appauthor=False)

@@ -44,7 +44,6 @@ def results_path() -> Path:
 
 @lru_cache(maxsize=1)
 def _file_in(folder: Path) -> Path:
-    """Every new plan asks, and making a path takes longer than looking for its file."""
     return folder / "tuning.json"
 
 

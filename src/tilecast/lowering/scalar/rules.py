@@ -1,6 +1,8 @@
 """Chooses, for each elementwise operation, among C's operator, the target's own instruction and the library."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
@@ -8,15 +10,28 @@ from tilecast.ir import integers as simplifier
 from tilecast.ir import operations
 from tilecast.ir.ops import Elementwise
 from tilecast.ir.values import Value, constant
-from tilecast.lowering.scalar import arithmetic, casts, exponential, floats, integers, logarithm, trigonometry
+from tilecast.lazy import lazily
+from tilecast.lowering.scalar import casts, floats, integers
 from tilecast.lowering.scalar.formats import format_of
 from tilecast.lowering.scalar.routines import TargetBuilder
 from tilecast.targets.target import operation_key
 
-_FLOAT_RULES: dict[str, Callable[..., Value]] = (
-    floats.RULES | arithmetic.RULES | exponential.RULES | logarithm.RULES | trigonometry.RULES
-)
+if TYPE_CHECKING:
+    from tilecast.lowering.scalar import arithmetic, exponential, logarithm, trigonometry
+else:
+    arithmetic, exponential, logarithm, trigonometry = lazily(
+        "tilecast.lowering.scalar", "arithmetic", "exponential", "logarithm", "trigonometry"
+    )
+
+_OPERATORS = operations.COMPARISONS | {"add", "subtract", "multiply", "negative"}
 _KNOWN = (operations.LANGUAGE | operations.PRIMITIVES) - operations.COMPLEX
+
+
+@cache
+def _float_rule(name: str) -> Callable[..., Value] | None:
+    if name in _OPERATORS or name in floats.RULES:
+        return floats.RULES.get(name)
+    return (arithmetic.RULES | exponential.RULES | logarithm.RULES | trigonometry.RULES).get(name)
 
 
 def _is_storage_only(dtype: DType) -> bool:
@@ -63,7 +78,7 @@ class LegalBuilder(TargetBuilder):
             return self._widened(name, operands, dtype)
         if self.fast_math and source == dtypes.float32 and name in exponential.FAST_RULES:
             return exponential.FAST_RULES[name](*operands)
-        rule = (_FLOAT_RULES if dtypes.is_float(source) else integers.RULES).get(name)
+        rule = _float_rule(name) if dtypes.is_float(source) else integers.RULES.get(name)
         if rule is None:
             return None
         if dtypes.is_integer(source) and len(operands) == 2:

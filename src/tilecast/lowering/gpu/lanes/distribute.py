@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import TYPE_CHECKING
 
 from tilecast import dtypes
 from tilecast.ir.analysis import used_by
@@ -12,17 +13,23 @@ from tilecast.ir.program import Table, root
 from tilecast.ir.tile import Atomic, Load, Pick, Reduce, Scan, Sort, Store
 from tilecast.ir.values import Value, as_value
 from tilecast.layout import SharedLayout
+from tilecast.lazy import lazily
 from tilecast.lowering.gpu import ops
 from tilecast.lowering.gpu.choices import GridChoice
-from tilecast.lowering.gpu.lanes import memory, picks, products, reductions, rings, scans, shared, sorts
+from tilecast.lowering.gpu.lanes import memory, products, rings, shared
 from tilecast.lowering.gpu.lanes.registers import Registers
 from tilecast.lowering.gpu.lanes.shared import SharedTile
 from tilecast.lowering.gpu.lanes.thread import GROUP, Thread, layout_of
 from tilecast.lowering.gpu.passes import in_shared
-from tilecast.lowering.gpu.waves.banks import without_conflicts
-from tilecast.lowering.gpu.waves.plans import WavePlan
-from tilecast.lowering.gpu.waves.products import multiply_by_waves, readers, starts_fresh
 from tilecast.targets.target import GpuTarget
+
+if TYPE_CHECKING:
+    from tilecast.lowering.gpu.lanes import picks, reductions, scans, sorts
+    from tilecast.lowering.gpu.waves import banks
+    from tilecast.lowering.gpu.waves import products as waves
+else:
+    picks, reductions, scans, sorts = lazily("tilecast.lowering.gpu.lanes", "picks", "reductions", "scans", "sorts")
+    banks, waves = lazily("tilecast.lowering.gpu.waves", "banks", "products")
 
 
 def producer_threads(body: Block, choice: GridChoice, target: GpuTarget) -> int:
@@ -193,9 +200,9 @@ class _Distribute(Thread):
         else:
             place = shared.declare_shared(self, name, result.dtype, prod(layout.shape))
         self.tiles[result] = SharedTile(place, layout)
-        if self.target.banks and (read_as := list(readers(self.body, result))):
+        if self.target.banks and (read_as := list(waves.readers(self.body, result))):
             written_as = shared.ordered_for(layout_of(op.source), layout)
-            self.tiles[result] = without_conflicts(self.tiles[result], written_as, read_as, self.target.banks)
+            self.tiles[result] = banks.without_conflicts(self.tiles[result], written_as, read_as, self.target.banks)
         shared.put(self, self.tiles[result], op.source)
         if self.choice.family == "group":
             builder.effect("fence_for_engine")
@@ -215,11 +222,12 @@ class _Distribute(Thread):
             a = products.set_apart(self, a) if op.lasting else a
         b = self.read_tile(op.b).transposed() if op.flipped[1] else self.read_tile(op.b)
         sums = self.spent(op) or self.declare(op.result.name or "product", op.result.dtype, plan.result, packed=False)
-        fresh = (plan.runs_on or starts_fresh(plan)) and (zero := splat_of(op.acc)) is not None and zero.constant == 0
+        skips_zeros = plan.runs_on or (self.target.wave_matrices and waves.starts_fresh(plan))
+        fresh = skips_zeros and (zero := splat_of(op.acc)) is not None and zero.constant == 0
         if not fresh and self.stored.get(op.acc) is not sums:
             self.fill(sums, op.acc)
-        if isinstance(plan, WavePlan):
-            multiply_by_waves(self, plan, sums, (a, b, *map(self.read_tile, op.scales)), fresh=fresh)
+        if self.target.wave_matrices and waves.is_by_waves(plan):
+            waves.multiply_by_waves(self, plan, sums, (a, b, *map(self.read_tile, op.scales)), fresh=fresh)
         else:
             if op.turn == "take":
                 self.builder.effect("take_turn", self.group)

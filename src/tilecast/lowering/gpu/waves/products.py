@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product, starmap
 from math import gcd
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 from tilecast import dtypes
 from tilecast.ir.ops import Block, walk
@@ -30,6 +30,10 @@ def readers(body: Block, tile: Value) -> Iterator[Layout]:
             for operand, layout, flipped in zip((op.a, op.b), (op.plan.a, op.plan.b), op.flipped):
                 if operand is tile and layout is not None:
                     yield layout.renamed((1, 0)) if flipped else layout
+
+
+def is_by_waves(plan: object) -> TypeGuard[WavePlan]:
+    return isinstance(plan, WavePlan)
 
 
 def starts_fresh(plan: object) -> bool:
