@@ -90,7 +90,11 @@ class _Batches(Pass):
 
         reach, name = step * count, loop.body.params[0].name or "e"
         middle = (start + (builder.maximum(stop, start) - start) // reach * reach).named(f"{name}_rest")
-        self.clone(loop, start=middle, inits=builder.loop(start, middle, reach, batch, self[loop.inits], name=name))
+        results = builder.loop(start, middle, reach, batch, self[loop.inits], name=name)
+        if middle is stop:
+            self.bind_all(loop.results, results)
+        else:
+            self.clone(loop, start=middle, inits=results)
 
 
 def reduce_after_loops(body: Block) -> Block:

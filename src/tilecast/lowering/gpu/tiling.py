@@ -7,7 +7,7 @@ from math import log2, prod
 from tilecast.errors import ArgumentError
 from tilecast.ir.analysis import once_each
 from tilecast.ir.ops import For, While, results_of, walk
-from tilecast.ir.tile import Access, Dot, Grid, GridAxis, Load, TileLoop, accessed
+from tilecast.ir.tile import Access, Atomic, Dot, Grid, GridAxis, Load, TileLoop, accessed
 from tilecast.ir.values import Axis, Dimension, Shape, Value
 from tilecast.lowering.gpu.alignment import accesses, element_bits, loops_of, number
 from tilecast.lowering.gpu.choices import GridChoice, padded
@@ -110,6 +110,12 @@ def _major_accesses(grid: Grid, extents: Extents) -> list[Access]:
     return [op for op, bits in moved.items() if bits * MINOR >= most]
 
 
+def _collides(op: Atomic, parallel: Sequence[Axis]) -> bool:
+    """Whether it sums over an axis of the grid, or has no part of its array to itself."""
+    spanned = {op.result.shape[index.along] for index in op.indices if index.along is not None}
+    return spanned.isdisjoint(parallel) or any(axis not in op.result.shape for axis in parallel)
+
+
 def _reads_twice(major: Sequence[Access], sequential: Sequence[Axis]) -> bool:
     """Whether two loops run along one array."""
     loads = [op for op in major if isinstance(op, Load)]
@@ -138,7 +144,12 @@ def tile_stream(
     sequential = [axis for axis in steps if axis not in parallel]
     whole = max((prod(extents[each] for each in shape) for shape in shapes), default=0) * extents.scalars
     budget = 4096 if max(shapes.values(), default=0) <= 4 else 2048
-    if not sequential:
+    colliding = [op for op in accesses(grid) if isinstance(op, Atomic) and op.result.shape and _collides(op, parallel)]
+    widest = 256
+    if colliding and not sequential and whole >= 1 << 22 and target.max_threads >= 512:
+        # Each program's atomics wait for those of the others, so there should be few programs.
+        budget, widest = 4 * budget, 512
+    elif not sequential:
         # A thread holds all its loads at once.
         loaded = sum(element_bits(op.array) for op in major if isinstance(op, Load))
         budget //= 4 if whole < 1 << 20 else 2 if loaded > MOST_LOADED_BITS else 1
@@ -168,6 +179,9 @@ def tile_stream(
         grow(axis, budget, budget)
     # Programs that count through a loop run long, so each processor should have some.
     fewest = 2 * target.processors if any(isinstance(op, For | While) for op in walk(grid)) else 0
+    if colliding:
+        for axis in (each for each in parallel if any(each not in op.result.shape for op in colliding)):
+            grow(axis, budget, budget, 2 * target.processors)
     for limit in (WIDEST_ROW, budget):
         for axis in (*(each for each in parallel if each in lines), *reversed(parallel)):
             grow(axis, limit, budget, fewest)
@@ -180,10 +194,13 @@ def tile_stream(
         spare = min(tiles // LEAST_SHARE, 2 * target.processors // programs)
         split = schedule.split or (1 << spare.bit_length() - 1 if spare >= 4 else 1)
     choice = GridChoice(tuple(steps.items()), 1, huge=extents.huge, split=split)
+    if count_programs(grid, extents, steps) <= 2 * fewest:
+        # Or else the compiler saves registers for blocks that will not come, by starting loads later.
+        choice = replace(choice, residents=1)
     largest = largest_tile(grid, choice)
     if largest == 0:
         return choice
-    threads = min(max(largest * narrowest // 512, min(largest // 4, 128), target.warp), 256)
+    threads = min(max(largest * narrowest // 512, min(largest // 4, 128), target.warp), widest)
     threads = min(max(threads, largest // MOST_PER_THREAD), target.max_threads)
     unrolled = any(isinstance(op, Dot) for op in walk(grid))
     return replace(
