@@ -3,6 +3,7 @@
 import math
 
 from tilecast import dtypes
+from tilecast.ir.analysis import ancestors
 from tilecast.ir.ops import Block, Elementwise, Op
 from tilecast.ir.tile import Arrange, Reduce
 from tilecast.ir.values import Value, constant
@@ -12,6 +13,7 @@ from tilecast.lowering.gpu.passes import Pass
 LOG2_E = math.log2(math.e)
 LARGEST = 3.4028234663852886e38
 LARGEST_SCALE = 2.0**60
+WHOLE_NUMBERS = 2.0**24
 
 
 def reassociate(body: Block) -> Block:
@@ -60,13 +62,9 @@ class _Reassociate(Pass):
                 self.scaled[result] = masked.named(result.name), scale
                 self.bind(result, masked * scale)
             case Elementwise(result, "exp", (Value(op=Elementwise(name="subtract", operands=(a, b))),)) if (
-                a in self.scaled and (rows := _repeated(b))
-            ):
-                # A finite stand-in for -inf must stay finite, or a tile of -inf would give NaN where it gave 0.
-                shift, (tile, scale) = self[rows.source], self.scaled[a]
-                moved = builder.where(shift > -math.inf, builder.minimum(shift * -LOG2_E, LARGEST), -shift)
-                moved = builder.arrange(moved.named("shift"), rows.axes, result.shape)
-                self.bind(result, builder.apply("exp2", builder.apply("fma", tile, scale * LOG2_E, moved)))
+                rows := _repeated(b)
+            ) and (a in self.scaled or (a.shape and any(isinstance(each.op, Multiply) for each in ancestors([a])))):
+                self.bind(result, self.exponential(a, rows))
             case Reduce((result,), (operand,), combine=Block(ops=(Elementwise(name="maximum" | "minimum"),))) if (
                 operand in self.scaled and _is_unbounded(op)
             ):
@@ -75,6 +73,20 @@ class _Reassociate(Pass):
                 self.mapping[result] = self[result] * scale
             case _:
                 self.copy(op)
+
+    def exponential(self, old: Value, rows: Arrange) -> Value:
+        """`exp(old - rows)`, with one multiply-add before the power of two."""
+        builder, shift = self.builder, self[rows.source]
+        if old in self.scaled:
+            # A finite stand-in for -inf must stay finite, or a tile of -inf would give NaN where it gave 0.
+            tile, factor = self.scaled[old][0], self.scaled[old][1] * LOG2_E
+            moved = builder.where(shift > -math.inf, builder.minimum(shift * -LOG2_E, LARGEST), -shift)
+        else:
+            # A row of a mask's -1e30 must cancel exactly. Its neighbours are so far apart that any base will do.
+            own = builder.where(builder.apply("abs", shift) < WHOLE_NUMBERS, LOG2_E, 1.0, shift.dtype).named("factor")
+            tile, factor, moved = self[old], builder.arrange(own, rows.axes, old.shape), -shift * own
+        moved = builder.arrange(moved.named("shift"), rows.axes, old.shape)
+        return builder.apply("exp2", builder.apply("fma", tile, factor, moved))
 
     def scale(self, op: Elementwise, old: Value, factor: Value) -> None:
         """A factor that turns out not to be positive, or is extreme, goes into the tile after all."""

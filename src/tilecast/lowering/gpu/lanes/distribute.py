@@ -222,7 +222,7 @@ class _Distribute(Thread):
             a = products.set_apart(self, a) if op.lasting else a
         b = self.read_tile(op.b).transposed() if op.flipped[1] else self.read_tile(op.b)
         sums = self.spent(op) or self.declare(op.result.name or "product", op.result.dtype, plan.result, packed=False)
-        skips_zeros = plan.runs_on or (self.target.wave_matrices and waves.starts_fresh(plan))
+        skips_zeros = plan.by_group or (self.target.wave_matrices and waves.starts_fresh(plan))
         fresh = skips_zeros and (zero := splat_of(op.acc)) is not None and zero.constant == 0
         if not fresh and self.stored.get(op.acc) is not sums:
             self.fill(sums, op.acc)

@@ -197,6 +197,10 @@ def _by_group(thread: Thread, plan: DotPlan, d: Registers, a: Operand, b: Shared
         builder.effect("commit_products")
         builder.effect("await_products", parameters=(0,))
         builder.effect("pin", partial, parameters=(size_d,))
-        thread.each(size_d, lambda e: d.write(start + e, d.read(start + e) + builder.read(partial, e)))
+        builder.branch(
+            first.equal(0) & constant(fresh, dtypes.bool_),
+            lambda: thread.each(size_d, lambda e: d.write(start + e, builder.read(partial, e))),
+            lambda: thread.each(size_d, lambda e: d.write(start + e, d.read(start + e) + builder.read(partial, e))),
+        )
 
     thread.each(steps, lambda first: blocks(lambda m, n: promote(m, n, first)), run, name="first")
