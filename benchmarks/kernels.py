@@ -88,3 +88,42 @@ def windowed_attention(q, k, v, window):
             top = new_top
         out[h, i, :] = acc / total[:, None]
     return out
+
+
+@tc.kernel
+def paired_linear(x, mean, spread, noise):
+    """Two accumulators that share their rows, and an epilogue with an exponential and a further matrix."""
+    (m, k), n = x.shape, mean.shape[1]
+    y = tc.empty((m, n), x.dtype)
+    for i, j in tc.grid(m, n):
+        center, width = tc.zeros((i, j), tc.float32), tc.zeros((i, j), tc.float32)
+        for r in tc.tiles(k):
+            rows = x[i, r]
+            center += rows @ mean[r, j]
+            width += rows @ spread[r, j]
+        y[i, j] = center + tc.exp(0.5 * width) * noise[i, j]
+    return y
+
+
+@tc.kernel(fast_math=True)
+def prefix_attention(q, k, v, lengths):
+    """Every query sees its head's first `lengths` keys, and the keys up to its own. Heads share their K and V."""
+    heads, n, d = q.shape
+    group = heads // k.shape[0]
+    out = tc.empty(q.shape, q.dtype)
+    for h, i in tc.grid(tc.each(heads), n):
+        query, prefix = q[h, i, :], lengths[h]
+        top = tc.full((i,), -tc.inf, tc.float32)
+        total = tc.zeros((i,), tc.float32)
+        acc = tc.zeros((i, d), tc.float32)
+        for j in tc.tiles(max(i.stop, prefix)):
+            score = query @ k[h // group, j, :].T / d**0.5
+            hidden = (j.index[None, :] > i.index[:, None]) & (j.index[None, :] >= prefix)
+            score = tc.where(hidden, -tc.inf, score)
+            new_top = tc.maximum(top, tc.max(score, axis=1))
+            weight, decay = tc.exp(score - new_top[:, None]), tc.exp(top - new_top)
+            acc = acc * decay[:, None] + weight.astype(v.dtype) @ v[h // group, j, :]
+            total = total * decay + tc.sum(weight, axis=1)
+            top = new_top
+        out[h, i, :] = acc / total[:, None]
+    return out

@@ -1,6 +1,7 @@
 """Kernels that the compiler was not tuned on, each against the plain kernel that it varies, at equal work."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -42,25 +43,56 @@ def scaled_residual(m: int, n: int, k: int) -> Workload:
     )
 
 
+def paired_linear(m: int, n: int, k: int) -> Workload:
+    def rivals(x: Tensor, mean: Tensor, spread: Tensor, _: Tensor) -> dict[str, Rival]:
+        return {"plain kernel": Rival(partial(contract.matmul, x, torch.cat([mean, spread], dim=1)), ceiling=True)}
+
+    return Workload(
+        f"paired-linear-bf16-{m}x{n}x{k}",
+        (Operand((m, k), bf16), *[Operand((k, n), bf16, scale=k**-0.5)] * 2, Operand((m, n), bf16)),
+        {"kernel": Call(own.paired_linear)},
+        rivals,
+        lambda x, mean, spread, noise: x.double() @ mean.double() + (x.double() @ spread.double() / 2).exp() * noise,
+        4 * m * n * k,
+        "FLOP",
+    )
+
+
 def windowed_attention(heads: int, shared: int, n: int, dim: int, window: int) -> Workload:
-    """The plain kernel gets as many heads as give it the same count of unmasked scores, rounded down."""
+    call = Call(own.windowed_attention, lambda *operands: (*operands, window))
     scores = window * n - window * (window - 1) // 2
+    return _attention("windowed", call, (heads, shared, n, dim), scores, lambda i, j: (j > i) | (i - j >= window))
+
+
+def prefix_attention(heads: int, shared: int, n: int, dim: int, prefix: int) -> Workload:
+    def arguments(q: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
+        return q, *others, torch.full((heads,), prefix, dtype=torch.int32, device=q.device)
+
+    call, scores = Call(own.prefix_attention, arguments), n * (n + 1) // 2 + prefix * (prefix - 1) // 2
+    return _attention("prefix", call, (heads, shared, n, dim), scores, lambda i, j: (j > i) & (j >= prefix))
+
+
+def _attention(
+    name: str, call: Call, sizes: tuple[int, ...], scores: int, hides: Callable[[Tensor, Tensor], Tensor]
+) -> Workload:
+    """The plain kernel gets as many heads as give it the same count of unmasked scores, rounded down."""
+    heads, shared, n, dim = sizes
     plain_heads = heads * scores // (n * (n + 1) // 2)
 
     def rivals(q: Tensor, *_: Tensor) -> dict[str, Rival]:
-        operands = (torch.randn_like(q[:plain_heads]) for _ in range(3))
+        operands = (torch.randn((plain_heads, n, dim), dtype=q.dtype, device=q.device) for _ in range(3))
         return {"plain kernel": Rival(partial(contract.causal_attention, *operands), ceiling=True)}
 
     def reference(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        behind = torch.arange(n, device=q.device)[:, None] - torch.arange(n, device=q.device)
-        hidden, group = (behind < 0) | (behind >= window), heads // shared
+        positions, group = torch.arange(n, device=q.device), heads // shared
+        hidden = hides(positions[:, None], positions)
         scored = ((q[h].double() @ k[h // group].double().T * dim**-0.5, h) for h in range(heads))
         return torch.stack([s.masked_fill_(hidden, -math.inf).softmax(-1) @ v[h // group].double() for s, h in scored])
 
     return Workload(
-        f"windowed-attention-bf16-{heads}x{n}x{dim}",
+        f"{name}-attention-bf16-{heads}x{n}x{dim}",
         (Operand((heads, n, dim), bf16), *[Operand((shared, n, dim), bf16)] * 2),
-        {"kernel": Call(own.windowed_attention, lambda *operands: (*operands, window))},
+        {"kernel": call},
         rivals,
         reference,
         4 * heads * scores * dim,

@@ -109,8 +109,7 @@ def int4_linear(m: int, n: int, k: int, group: int) -> Workload:
         {"library": Call(kernels.int4_linear, with_group), "contract": Call(contract.int4_linear, with_group)},
         lambda x, codes, scales: {"cuBLAS f16": Rival(partial(functional.linear, x, weights(codes, scales).half()))},
         lambda x, codes, scales: _wide(x) @ weights(codes, scales).T,
-        n * k // 2 + 2 * n * k // group,
-        "B",
+        *((n * k // 2 + 2 * n * k // group, "B") if m <= 64 else (2 * m * n * k, "FLOP")),
     )
 
 

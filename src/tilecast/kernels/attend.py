@@ -1,7 +1,11 @@
 """Attention, in memory that grows with the length and not with its square."""
 
+from typing import Any
+
 import tilecast as tc
 from tilecast.kernels.operands import Array, require_floats, require_shape, result, working_type
+
+_LONG, _FEW, _SHARES = 4096, 64, 16
 
 
 @tc.kernel(fast_math=True)
@@ -23,33 +27,59 @@ def attention(
     assert not causal or m <= n, f"causal attention needs a key for each query, but has {n} for {m}"
     y = result(out, (batches, heads, m, width), q.dtype)
     scale = tc.static(d) ** -0.5 if scale is None else scale
-    if m == 1 and heads != shared_heads:
-        # One query sees every key, so the heads that share keys can be the rows of one product, and read them once.
-        rows = (batches, shared_heads, heads // shared_heads)
-        _attend(q.reshape((*rows, d)), k, v, y.reshape((*rows, width)), False, scale)
-    else:
+    if m != 1:
         _attend(q, k, v, y, causal, scale)
+        return y
+    # One query sees every key, so the heads that share keys can be the rows of one product, and read them once.
+    rows = (batches, shared_heads, heads // shared_heads)
+    q, outputs = q.reshape((*rows, d)), y.reshape((*rows, width))
+    if n >= _LONG and batches * shared_heads < _FEW:
+        _attend_in_shares(q, k, v, outputs, scale)
+    else:
+        _attend(q, k, v, outputs, False, scale)
     return y
 
 
 def _attend(q: Array, k: Array, v: Array, y: Array, causal: bool, scale: float) -> None:
-    (batches, heads, m, width), (shared_heads, n) = y.shape, k.shape[1:3]
-    dtype = working_type(tc.result_type(q.dtype, k.dtype))
+    (batches, heads, m, _), (shared_heads, n) = y.shape, k.shape[1:3]
     group = 1 if heads == shared_heads else heads // shared_heads
     past = n - m if causal and n != m else 0
     for b, h, i in tc.grid(tc.each(batches), tc.each(heads), m):
-        query, shared = q[b, h, i, :], h // group
-        top = tc.full((i,), -tc.inf, dtype)
-        total = tc.zeros((i,), dtype)
-        acc = tc.zeros((i, width), dtype)
-        for j in tc.tiles(i.stop + past if causal else n):
-            score = query @ k[b, shared, j, :].T * scale
-            if causal:
-                score = tc.where(i.index[:, None] + past >= j.index[None, :], score, -tc.inf)
-            new_top = tc.maximum(top, tc.max(score, axis=1))
-            weight = tc.exp(score - new_top[:, None])
-            decay = tc.exp(top - new_top)
-            total = total * decay + tc.sum(weight, axis=1)
-            acc = acc * decay[:, None] + weight.astype(v.dtype) @ v[b, shared, j, :]
-            top = new_top
+        keys = tc.tiles(i.stop + past if causal else n)
+        _, total, acc = _weigh(q[b, h, i, :], k, v, (b, h // group, i), keys, scale, past if causal else None)
         y[b, h, i, :] = acc / total[:, None]
+
+
+def _attend_in_shares(q: Array, k: Array, v: Array, y: Array, scale: float) -> None:
+    """Too few programs to fill a GPU each take a share of the keys, and a second grid joins the shares."""
+    (batches, heads, m, width), n = y.shape, k.shape[2]
+    dtype, length = working_type(tc.result_type(q.dtype, k.dtype)), n // _SHARES
+    sums, logs = tc.empty((batches, heads, _SHARES, m, width), dtype), tc.empty((batches, heads, _SHARES, m), dtype)
+    for b, h, share, i in tc.grid(tc.each(batches), tc.each(heads), tc.each(_SHARES), m):
+        keys = tc.tiles(share * length, n if share == _SHARES - 1 else (share + 1) * length)
+        top, total, acc = _weigh(q[b, h, i, :], k, v, (b, h, i), keys, scale, None)
+        sums[b, h, share, i, :], logs[b, h, share, i] = acc / total[:, None], top + tc.log(total)
+    for b, h, row in tc.grid(tc.each(batches), tc.each(heads), tc.each(m)):
+        weight = tc.exp(logs[b, h, :, row] - tc.max(logs[b, h, :, row]))
+        y[b, h, row, :] = tc.sum(weight[:, None] * sums[b, h, :, row, :], axis=0) / tc.sum(weight)
+
+
+def _weigh(
+    query: Array, k: Array, v: Array, place: tuple[Any, ...], keys: Any, scale: float, past: int | None
+) -> tuple[Array, Array, Array]:
+    """Each row's top score, its sum of weights relative to that, and its weighted sum of values."""
+    (b, h, i), dtype = place, working_type(tc.result_type(query.dtype, k.dtype))
+    top = tc.full((i,), -tc.inf, dtype)
+    total = tc.zeros((i,), dtype)
+    acc = tc.zeros((i, v.shape[3]), dtype)
+    for j in keys:
+        score = query @ k[b, h, j, :].T * scale
+        if past is not None:
+            score = tc.where(i.index[:, None] + past >= j.index[None, :], score, -tc.inf)
+        new_top = tc.maximum(top, tc.max(score, axis=1))
+        weight = tc.exp(score - new_top[:, None])
+        decay = tc.exp(top - new_top)
+        total = total * decay + tc.sum(weight, axis=1)
+        acc = acc * decay[:, None] + weight.astype(v.dtype) @ v[b, h, j, :]
+        top = new_top
+    return top, total, acc

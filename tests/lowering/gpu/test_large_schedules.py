@@ -132,6 +132,8 @@ def test_kernels_that_vary_the_plain_ones(gpu):
     for kernel, arguments in [
         (varied.gated_linear, (x, gate, up)),
         (varied.scaled_residual, (x, scale, gate[:136], residual)),
+        (varied.paired_linear, (x, gate[:136] * bf16(0.1), up[:136] * bf16(0.1), residual)),
+        (varied.prefix_attention.with_schedule(tiles={"i": 64, "j": 64}), (q, k, v, np.array([0, 300], np.int32))),
         (varied.windowed_attention.with_schedule(tiles={"i": 64, "j": 64}), (q, k, v, 200)),
     ]:
         assert_close(kernel.on(gpu)(*arguments), wide(kernel.on("interpreter")(*arguments)), 5e-3)

@@ -168,3 +168,25 @@ def test_heads_that_share_keys_decode_together(check):
     alone = kernels.attention.on("interpreter")(q, np.repeat(k, 3, axis=1), np.repeat(v, 3, axis=1), causal=True)
     assert np.allclose(wide(result), wide(alone), atol=1e-2)
     check(kernels.attention, (q, k, v, True), ["wgmma"], bound=1e-2)
+
+
+def test_a_long_cache_is_decoded_in_shares(check):
+    q, k, v = halves((1, 2, 1, 16), (1, 1, 4111, 16), (1, 1, 4111, 16))
+    expected = contract.numpy_softmax(wide(q) @ wide(k).swapaxes(2, 3)) @ wide(v)
+    assert np.allclose(wide(kernels.attention(q, k, v, scale=1.0)), expected, atol=4e-3)
+    check(kernels.attention, (q, k, v, True, 1.0), ["__global__", "wgmma"], bound=1e-2)
+
+
+@pytest.mark.parametrize("hidden", [-1e4, -1e9, -1e30, -3.4e38])
+def test_a_row_that_a_bias_hides_whole_stays_finite(check, hidden):
+    @tc.kernel(fast_math=True)
+    def weights(q, k, bias):
+        y = tc.empty(bias.shape, tc.float32)
+        for i in tc.grid(q.shape[0]):
+            score = q[i, :] @ k[:, :].T * 0.3 + bias[i, :]
+            weight = tc.exp(score - tc.max(score, axis=1, keepdims=True))
+            y[i, :] = weight.astype(tc.float16) / tc.sum(weight, axis=1, keepdims=True)
+        return y
+
+    bias = np.where(np.tri(20, 32, -4), 0, hidden).astype(np.float32)
+    check(weights, (*halves((20, 32), (32, 32)), bias), ["fast_exp2_f32(fma_f32("])
