@@ -188,3 +188,52 @@ def test_atomics_go_to_neighbours_from_neighbouring_lanes():
 
     rows = tc.spec((4096, 4096), tc.float32)
     assert "total + thread;" in add_rows.source("cuda:sm_90a", rows, rows, tc.spec((4096,), tc.float32))
+
+
+def test_only_the_last_pass_goes_around_the_cache():
+    first, last = loops(contract.long_softmax.source("cuda:sm_90a", tc.spec((4096, 32000), tc.bfloat16)))
+    assert "__ldcs" not in first and "__ldcs" in last and "__stcs" in last
+
+
+def test_narrow_rows_of_a_large_grid_get_narrow_tiles():
+    @tc.kernel
+    def double(x):
+        for i, j in tc.grid(*x.shape):
+            x[i, j] = 2 * x[i, j]
+
+    assert "j_count * 4;" in double.source("cuda:sm_90a", tc.spec((1 << 22, 3), tc.float32))
+    assert len({double.source("cuda:sm_90a", tc.spec((100, width), tc.float32)) for width in (3, 7, 13)}) == 1
+
+
+def test_atomic_sums_down_columns_get_tall_tiles():
+    @tc.kernel
+    def add_columns(x, total):
+        for i, j in tc.grid(*x.shape):
+            tc.atomic_add(total, (j,), tc.sum(x[i, j], axis=0))
+
+    text = add_columns.source("cuda:sm_90a", tc.spec((32768, 4096), tc.float32), tc.spec((4096,), tc.float32))
+    assert "i = block / j_count * 512;" in text
+
+
+@tc.kernel
+def positions_of_extremes(x):
+    largest, least = tc.empty(x.shape[:1], tc.int32), tc.empty(x.shape[:1], tc.int32)
+    for i in tc.grid(x.shape[0]):
+        largest[i], least[i] = tc.argmax(x[i, :], axis=1), tc.argmin(x[i, :], axis=1)
+    return largest, least
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("length", [sampled(1100), long_run(4096), long_run(7)])
+def test_ties_and_nans_go_to_the_first(device, length):
+    x = whole(0, (6, length), np.float32)
+    x[0], x[1], x[2, 5::2], x[3, -1], x[4, 2:4] = -np.inf, np.inf, np.nan, np.nan, np.inf
+    largest, least = positions_of_extremes.on(device)(x)
+    same(largest, x.argmax(1).astype(np.int32))
+    same(least, x.argmin(1).astype(np.int32))
+
+
+@pytest.mark.parametrize("length", [4096, 4099])
+def test_a_thread_compares_no_positions_of_its_own(length):
+    text = positions_of_extremes.source("cuda:sm_90a", tc.spec((4096, length), tc.float32))
+    assert not re.search(r"folded\w* < ", text[text.index("__global__") :].split("shuffle_xor")[0])

@@ -29,7 +29,7 @@ from tilecast.lowering.gpu.programs import LANE_BLOCK, number_programs
 from tilecast.lowering.gpu.ranks import reduce_by_rank
 from tilecast.lowering.gpu.sizes import fix_tile_sizes
 from tilecast.lowering.gpu.slices import slice_dots
-from tilecast.lowering.gpu.streams import batch_steps, load_before_reducing, reduce_after_loops
+from tilecast.lowering.gpu.streams import batch_steps, load_before_reducing, reduce_after_loops, stream_last_passes
 from tilecast.lowering.gpu.waits import place_waits
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
@@ -59,6 +59,7 @@ def lower_grid(
         from tilecast.lowering.gpu.waves.versions import mask_last_steps
 
     body = prune_block(fix_tile_sizes(grid, choice, index))
+    body = stream_last_passes(body)
     body = store_bools_as_bytes(body) if target.bindings else body
     body = slice_dots(body, choice, target)
     body = use_images(body, choice.images, host)

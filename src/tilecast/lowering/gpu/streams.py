@@ -6,7 +6,7 @@ from math import prod
 
 from tilecast.ir.analysis import ancestors, use_counts, written_roots
 from tilecast.ir.ops import Block, Elementwise, For, Op, While, blocks_of, results_of, walk
-from tilecast.ir.tile import Arrange, Load, Pick, Reduce, Scan, Sort
+from tilecast.ir.tile import Arrange, Dot, Load, Pick, Reduce, Scan, Sort, Store, accessed
 from tilecast.ir.values import Type, Value
 from tilecast.layout import Digit, Layout
 from tilecast.lowering.gpu.ops import Fold, Multiply
@@ -18,6 +18,38 @@ MOST_AHEAD = 64
 """Bytes of a loop's next step that a thread may hold."""
 
 SHORTEST_BATCH, LONGEST_BATCH, BATCH_REGISTERS, BATCH_OPS = 4, 16, 32, 192
+
+
+def stream_last_passes(program: Block) -> Block:
+    """Where programs each read data of their own twice, marks the last read and what it gives as not needed again.
+
+    The cache then keeps more of what other programs have read only once.
+    """
+    loops = [op for op in program.ops if isinstance(op, For)]
+    if len(loops) < 2 or any(isinstance(op, Dot) for op in walk(program)):
+        return program
+
+    def own_arrays(loop: For) -> dict[Op, Value]:
+        accesses = (op for op in loop.body.ops if isinstance(op, Load | Store) and op.hint is None)
+        places = {op: ancestors(index.value for index in op.indices) for op in accesses if accessed(op).shape}
+        return {op: op.array.pointer for op, used in places.items() if used.issuperset(program.params)}
+
+    last = own_arrays(loops[-1])
+    earlier = {array for loop in loops[:-1] for op, array in own_arrays(loop).items() if isinstance(op, Load)}
+    again = {op for op, array in last.items() if isinstance(op, Load) and array in earlier}
+    return _Streamed(again | {op for op in last if isinstance(op, Store)}).run(program) if again else program
+
+
+class _Streamed(Pass):
+    def __init__(self, chosen: set[Op]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def visit(self, op: Op) -> None:
+        if op in self.chosen:
+            self.clone(op, hint="nontemporal")
+        else:
+            self.copy(op)
 
 
 def load_before_reducing(body: Block, threads: int) -> Block:

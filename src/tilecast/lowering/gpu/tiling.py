@@ -23,6 +23,7 @@ WIDEST_ROW = 512
 MOST_PER_THREAD = 64
 LEAST_SHARE = 8
 MINOR = 32
+LARGE = 1 << 20
 MOST_LOADED_BITS = 64
 
 
@@ -68,7 +69,13 @@ def measure_extents(grid: Grid, sample: Sample) -> Extents:
         if loop.axis and start is not None and stop is not None:
             found[loop.axis] = stop - start
     scalars = prod(length for length, each in zip(lengths, grid.axes) if each.axis is None)
-    axes = tuple((axis, _rounded(found[axis])) for axis in loops_of(grid) if axis in found)
+    # Short axes share a class, but for those of a large grid, where most threads would then have nothing to do.
+    exact = scalars * prod(found.values()) >= LARGE and not any(isinstance(op, Dot) for op in walk(grid))
+    rounded = {
+        axis: 1 << (size - 1).bit_length() if exact and 1 < size <= 8 else _rounded(size)
+        for axis, size in found.items()
+    }
+    axes = tuple((axis, rounded[axis]) for axis in loops_of(grid) if axis in found)
     return Extents(axes, _rounded(scalars), prod(lengths[: len(grid.axes)]) >= MOST_BLOCKS // 2)
 
 
@@ -146,14 +153,14 @@ def tile_stream(
     budget = 4096 if max(shapes.values(), default=0) <= 4 else 2048
     colliding = [op for op in accesses(grid) if isinstance(op, Atomic) and op.result.shape and _collides(op, parallel)]
     widest = 256
-    if colliding and not sequential and whole >= 1 << 22 and target.max_threads >= 512:
+    if colliding and not sequential and whole >= 4 * LARGE and target.max_threads >= 512:
         # Each program's atomics wait for those of the others, so there should be few programs.
         budget, widest = 4 * budget, 512
     elif not sequential:
         # A thread holds all its loads at once.
         loaded = sum(element_bits(op.array) for op in major if isinstance(op, Load))
-        budget //= 4 if whole < 1 << 20 else 2 if loaded > MOST_LOADED_BITS else 1
-        budget //= 2 if whole >= 1 << 20 and loaded > 2 * MOST_LOADED_BITS else 1
+        budget //= 4 if whole < LARGE else 2 if loaded > MOST_LOADED_BITS else 1
+        budget //= 2 if whole >= LARGE and loaded > 2 * MOST_LOADED_BITS else 1
 
     def size(shape: Shape) -> int:
         return prod(padded(each if isinstance(each, int) else steps[each]) for each in shape)

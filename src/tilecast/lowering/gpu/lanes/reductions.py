@@ -7,7 +7,7 @@ from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.ir.ops import Block, Elementwise
 from tilecast.ir.rewrite import inline
-from tilecast.ir.tile import Arrange, Iota, Reduce
+from tilecast.ir.tile import Reduce
 from tilecast.ir.values import Value, active, as_value
 from tilecast.layout import Digit
 from tilecast.layout.distributed import digits
@@ -15,6 +15,7 @@ from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, renumber
 from tilecast.lowering.gpu.lanes.shared import declare_shared, registers_at_once
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 from tilecast.lowering.gpu.ops import Fold
+from tilecast.lowering.gpu.selections import combine_in_order, edge_of
 
 RADIX_BITS = 3
 WORTH_A_BRANCH = 8
@@ -30,25 +31,41 @@ def _edge(thread: Thread, tile: Value) -> tuple[Value, Value] | None:
     if tile in thread.stored or not (isinstance(tile.op, Elementwise) and tile.op.name == "where"):
         return None
     mask, inside, _ = tile.op.operands
-    match mask.op.source.op if isinstance(mask.op, Arrange) else mask.op:
-        case Elementwise(name="less", operands=(Value(op=Iota(line)), count)) if not count.shape and not count.constant:
-            return inside, thread[count] >= line.sizes[0]
-    return None
+    edge = edge_of(mask)
+    return (inside, thread[edge[0]] >= edge[1]) if edge and edge[0].constant is None else None
 
 
 def _within_thread(
-    thread: Thread, operands: Sequence[Value], axis: int, combine: Block, totals: Sequence[Registers]
+    thread: Thread,
+    operands: Sequence[Value],
+    axis: int,
+    combine: Block,
+    totals: Sequence[Registers],
+    *,
+    in_order: bool = False,
 ) -> None:
-    """Folds a thread's own elements. A mask costs as much as a sum does, so only a tile on the edge has one."""
+    """Folds a thread's own elements into the totals, or `in_order` along the axis and in place of them.
+
+    A mask costs as much as a sum does, so only a tile on the edge has one.
+    """
     layout = layout_of(operands[0])
     slots = [digit for digit in layout.registers if digit.axis not in (axis, None)]
+    if in_order:
+        along = sorted((digit for digit in layout.registers if digit.axis == axis), key=lambda digit: digit.stride)
+        layout = layout.reordered([*slots, *along])
 
     def run(tiles: Sequence[Value]) -> None:
         def one(e: Value) -> None:
             elements = [thread.element(each, layout, e) for each in tiles]
             _combine(combine, totals, renumbered(e, layout.registers, slots), elements)
 
-        thread.each(layout.count, one)
+        def start(e: Value) -> None:
+            for total, tile in zip(totals, tiles):
+                total.write(e, thread.element(tile, layout, e))
+
+        first = totals[0].layout.count if in_order else 0
+        thread.each(first, start)
+        thread.builder.loop(first, layout.count, 1, one, unroll=True)
 
     edges = [edge for each in operands if (edge := _edge(thread, each))]
     if len(edges) == len(operands) and layout.count >= WORTH_A_BRANCH and not thread.multiplies:
@@ -80,8 +97,11 @@ def reduce(thread: Thread, op: Reduce) -> None:
         mine = [each.read(slot) for each in totals]
         combine(slot, [builder.intrinsic("shuffle_xor", each.type, each, 1 << bit, kind="writes") for each in mine])
 
-    clear()
-    _within_thread(thread, op.operands, op.axis, op.combine, totals)
+    if simpler := combine_in_order(op):
+        _within_thread(thread, op.operands, op.axis, simpler, totals, in_order=True)
+    else:
+        clear()
+        _within_thread(thread, op.operands, op.axis, op.combine, totals)
     on_axis = [digit.axis == op.axis for digit in layout.threads]
     for taken, group in groupby(range(min(thread.lane_bits, len(on_axis))), on_axis.__getitem__):
         if taken:
