@@ -196,7 +196,7 @@ def test_a_lost_device_is_an_error_and_not_zeros(core):
     doomed, out = copy.on(type(core)("doomed", context, core.target)), np.zeros(3, np.int32)
     doomed(np.ones(3, np.int32), out)
     context.device.destroy()
-    with pytest.raises(tc.DeviceError, match="WebGPU"):
+    with pytest.raises(tc.DeviceError, match=r"(?s)WebGPU.*new process"):
         doomed(np.full(3, 2, np.int32), out)
 
 

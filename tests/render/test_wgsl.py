@@ -80,6 +80,22 @@ def test_reductions_need_no_atomics_and_compare_floats_as_integers():
     assert "var<workgroup>" in text and "atomic" not in text and "maximum_f32" not in text
 
 
+def test_tiles_shrink_to_the_warps_that_a_schedule_asks_for():
+    @tc.kernel
+    def totals(x, out):
+        for i in tc.grid(x.shape[0]):
+            total = tc.zeros((i, 32), tc.int32)
+            for j in tc.tiles(x.shape[2]):
+                total += tc.sum(x[i, :, j], axis=2)
+            out[i, :] = total
+
+    arguments = tc.spec((136, 32, 8), tc.int32), tc.spec((136, 32), tc.int32)
+    with pytest.raises(tc.KernelError, match="bytes of variables a thread"):
+        totals.with_schedule(warps=1, tiles={"i": 128, "j": 32}).source("wgsl", *arguments)
+    text = totals.with_schedule(warps=1).source("wgsl", *arguments)
+    assert max(map(int, re.findall(r"var \w+: array<i32, (\d+)>", text))) <= 128
+
+
 def test_options_enable_their_features():
     x = tc.spec((64, 4096), tc.float16)
     text = kernels.softmax.source("WGSL+subgroups+f16", x)

@@ -18,6 +18,7 @@ LARGEST_BINDING = (1 << 31) - ALIGNMENT
 
 _KINDS = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 _RAISED = ("max-buffer-size", "max-storage-buffer-binding-size", "max-storage-buffers-per-shader-stage")
+_AFTER_A_LOSS = "Start a new process. If the first failure was a compile, give that kernel smaller tiles or more warps."
 _FEATURES = ("shader-f16", "subgroup", "subgroups", "timestamp-query")
 
 
@@ -73,7 +74,8 @@ class Context:
             try:
                 yield
             except self._errors as error:
-                raise DeviceError(f"WebGPU on {self.description} {failure}:\n{str(error).strip()}") from error
+                message, hint = str(error).strip(), _AFTER_A_LOSS if "device is lost" in str(error) else None
+                raise DeviceError(f"WebGPU on {self.description} {failure}:\n{message}", hint) from error
 
     def buffer(self, size: int, usage: int | None = None) -> Any:
         usage = self.usage.STORAGE if usage is None else usage

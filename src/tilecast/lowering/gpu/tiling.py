@@ -162,10 +162,14 @@ def tile_stream(
         budget //= 4 if whole < LARGE else 2 if loaded > MOST_LOADED_BITS else 1
         budget //= 2 if whole >= LARGE and loaded > 2 * MOST_LOADED_BITS else 1
 
+    wanted = scheduled_threads(schedule, target)
+
     def size(shape: Shape) -> int:
         return prod(padded(each if isinstance(each, int) else steps[each]) for each in shape)
 
     def grow(axis: Axis, limit: int, room: int, fewest: int = 0) -> None:
+        # The few threads that a schedule asks for must not each get thousands of elements, which a driver may refuse.
+        room = min(room, 2 * MOST_PER_THREAD * wanted) if wanted else room
         while axis not in fixed and steps[axis] < min(limit, extents[axis]):
             sizes = [size(shape) << shape.count(axis) for shape in shapes if axis in shape]
             if max(sizes, default=steps[axis] * 2) > room:
@@ -210,6 +214,4 @@ def tile_stream(
     threads = min(max(largest * narrowest // 512, min(largest // 4, 128), target.warp), widest)
     threads = min(max(threads, largest // MOST_PER_THREAD), target.max_threads)
     unrolled = any(isinstance(op, Dot) for op in walk(grid))
-    return replace(
-        choice, threads=scheduled_threads(schedule, target) or 1 << threads.bit_length() - 1, unrolled=unrolled
-    )
+    return replace(choice, threads=wanted or 1 << threads.bit_length() - 1, unrolled=unrolled)

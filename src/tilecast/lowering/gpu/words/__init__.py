@@ -12,10 +12,13 @@ from tilecast.lowering.gpu.words.arrays import workgroup_bytes
 from tilecast.lowering.gpu.words.barriers import load_after_barriers, make_barriers_uniform, order_storage
 from tilecast.lowering.gpu.words.floats import protect_floats
 from tilecast.lowering.gpu.words.memory import bind_memory
-from tilecast.lowering.gpu.words.registers import forward_registers
+from tilecast.lowering.gpu.words.registers import forward_registers, indexed_bytes
 from tilecast.lowering.gpu.words.scalars import widen_scalars
 from tilecast.lowering.gpu.words.unroll import unroll_loops
 from tilecast.targets.target import GpuTarget
+
+MOST_PRIVATE = 24 << 10
+"""WGSL promises 8 KiB and drivers take more, but NVIDIA's dropped its device over a kernel with 32."""
 
 
 def lower_to_words(launch: Launch, target: GpuTarget, *, fast_math: bool) -> Launch:
@@ -24,6 +27,8 @@ def lower_to_words(launch: Launch, target: GpuTarget, *, fast_math: bool) -> Lau
     body = unroll_loops(launch.function.body)
     body = bind_memory(body, launch.arguments, target)
     body = forward_registers(body)
+    if (size := indexed_bytes(body)) > MOST_PRIVATE:
+        raise TooLarge(f"{size:,} bytes of variables a thread, and {target.name} allows {MOST_PRIVATE:,}")
     body = protect_floats(body, fast_math=fast_math)
     body = load_after_barriers(body)
     body = order_storage(body)

@@ -4,6 +4,7 @@ from tilecast.ir.lane import Declare, Read, Write
 from tilecast.ir.ops import Block, Op, blocks_of, walk
 from tilecast.ir.values import Value, constant
 from tilecast.lowering.gpu.passes import Pass
+from tilecast.lowering.gpu.words.ops import WORD
 
 
 def forward_registers(body: Block) -> Block:
@@ -16,6 +17,13 @@ def forward_registers(body: Block) -> Block:
             if op.offset.integer is None or elsewhere:
                 del homes[op.memory]
     return _Forward({memory: {} for memory in homes}).run(body)
+
+
+def indexed_bytes(body: Block) -> int:
+    """The size of a thread's arrays that cannot be registers, since some index into each is not a constant."""
+    indexed = {op.memory for op in walk(body) if isinstance(op, Read | Write) and op.offset.integer is None}
+    own = [op for op in walk(body) if isinstance(op, Declare) and op.result in indexed]
+    return sum((op.count or 1) * max(op.result.dtype.itemsize, WORD) for op in own)
 
 
 class _Forward(Pass):
