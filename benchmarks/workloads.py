@@ -221,7 +221,7 @@ def launch(*, preallocated: bool) -> Workload:
     )
 
 
-def cold_compile(dtype: DType, seconds: float = 1.5) -> Workload:
+def cold_compile(dtype: DType, seconds: float = 1) -> Workload:
     """The first call of a GEMM, with an empty cache."""
     product = gemm(dtype, 4096, 4096, 4096) if dtype == tc.bfloat16 else gemm(dtype, 512, 512, 512)
     calls = {"library": product.calls["library"]}

@@ -190,3 +190,21 @@ def test_a_row_that_a_bias_hides_whole_stays_finite(check, hidden):
 
     bias = np.where(np.tri(20, 32, -4), 0, hidden).astype(np.float32)
     check(weights, (*halves((20, 32), (32, 32)), bias), ["fast_exp2_f32(fma_f32("])
+
+
+@pytest.mark.sample
+def test_a_bias_takes_one_stage_where_two_would_not_fit(check):
+    @tc.kernel(fast_math=True)
+    def biased(q, k, v, bias):
+        out = tc.empty(q.shape, q.dtype)
+        for i in tc.grid(q.shape[0]):
+            query, acc, total = q[i, :], tc.zeros((i, q.shape[1]), tc.float32), tc.zeros((i,), tc.float32)
+            for j in tc.tiles(k.shape[0]):
+                weight = tc.exp(query @ k[j, :].T * 0.05 + bias[i, j])
+                total += tc.sum(weight, axis=1)
+                acc += weight.astype(v.dtype) @ v[j, :]
+            out[i, :] = acc / total[:, None]
+        return out
+
+    kernel = biased.with_schedule(tiles={"i": 128, "j": 128})
+    check(kernel, halves((140, 128), (520, 128), (520, 128), (140, 520)), ["bias_map", "m64n128k16", "take_turn"])

@@ -14,8 +14,9 @@ class GridChoice:
     """`steps` are the tile sizes. A tile's length is its step, padded to a multiple of its entry in `granules`.
 
     `threads` is 1 where programs hold only scalars, and so run one to a lane. `engine` permits the copy engine.
-    `stages` is the depth of rings in loops, and `outer_stages` of others. `huge` grids have more programs than a launch
-    has blocks. `unrolled` dots are lowered as products and sums. `split` programs share the reduction loop.
+    `stages` is the depth of rings in loops, and `outer_stages` of others. With `single_joiners`, a matrix that only
+    joins a product's result in a loop has one stage. `huge` grids have more programs than a launch has blocks.
+    `unrolled` dots are lowered as products and sums. `split` programs share the reduction loop.
     Waves swap by giving an instruction its sources `exchanged`, which leaves each operand its part in the plan.
     `images` are the names of the arrays that are kept in images.
     """
@@ -29,6 +30,7 @@ class GridChoice:
     engine: bool = False
     stages: int = 1
     outer_stages: int = 1
+    single_joiners: bool = False
     cluster: int = 1
     residents: int | None = None
     huge: bool = False

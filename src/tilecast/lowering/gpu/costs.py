@@ -96,12 +96,14 @@ def find_products(grid: Grid, target: GpuTarget, family: Family, name: str | Non
 class Needs:
     """A thread's `registers` for tiles; shared bytes that are `resident`, and in each `stage`; a program's cycles.
 
-    `results` are a program's bytes of sums, and `streamed` the whole grid's bytes of operands.
+    `joining` bytes of a stage hold no operand. `results` are a program's bytes of sums, and `streamed` the whole
+    grid's bytes of operands.
     """
 
     registers: int = 0
     resident: int = 0
     stage: int = 0
+    joining: int = 0
     loop_cycles: float = 0
     other_cycles: float = PROGRAM_CYCLES
     results: int = 0
@@ -147,7 +149,8 @@ def estimate(products: Sequence[Product], choice: GridChoice, extents: Extents, 
     # Loops whose stages are alike share one ring.
     needs.stage = sum(map(sum, {tuple(sizes) for sizes in stages.values()}))
     for tile in _further_loads(products) if choice.family != "plain" else ():
-        needs.stage += prod(map(choice.length, tile.shape)) * tile.dtype.itemsize
+        needs.joining += prod(map(choice.length, tile.shape)) * tile.dtype.itemsize
+    needs.stage += needs.joining
     return needs
 
 

@@ -86,7 +86,9 @@ class Search:
                 choice = replace(choice, threads=self.threads(choice))
                 needs = estimate(self.products, choice, self.extents, self.target.warp)
                 smallest = deep is depths[0] and all(step == sizes[0] for step, sizes in zip(steps, options.values()))
-                if fitted := self.fit(choice, needs, forced=smallest):
+                if self.has_registers(choice, needs, forced=smallest) and (
+                    fitted := self.fit(choice, needs, forced=smallest)
+                ):
                     yield from self.prices(fitted, needs)
 
     def granules(self, swapped: bool) -> dict[Dimension, int]:
@@ -150,32 +152,37 @@ class Search:
             threads = min(area // 4, 256 if area >= 128 * 128 else 128)
         return 1 << max(threads, self.target.warp).bit_length() - 1
 
+    def has_registers(self, choice: GridChoice, needs: Needs, *, forced: bool) -> bool:
+        """A candidate that is `forced`, being the least, may spill."""
+        promoted = any(each.instruction and is_promoted(each.op, each.instruction) for each in self.products)
+        most = min(self.rules.registers, self.target.tile_registers)
+        most = most * (3 if self.family == "warp" and self.whole_rows else 2) // 2
+        others = max((prod(map(choice.length, shape)) for shape in self.other_shapes), default=0)
+        most_others = 2 * MOST_PER_THREAD * choice.threads * (4 if forced and self.family != "group" else 1)
+        taken = needs.registers + promoted * (PROMOTED_WIDTH // 2 - 16)
+        return taken <= most * (4 if forced else 1) and others <= most_others
+
     def fit(self, choice: GridChoice, needs: Needs, *, forced: bool) -> GridChoice | None:
-        """The candidate with as many stages as fit. One that is `forced`, being the least, may spill registers."""
+        """The candidate with as many stages as fit."""
         rules, target, engine = self.rules, self.target, self.family == "group"
         if engine and choice.threads + target.subgroup > target.max_threads:  # no room for the producer
             return None
-        promoted = any(each.instruction and is_promoted(each.op, each.instruction) for each in self.products)
-        most = min(rules.registers, target.tile_registers)
-        most = most * (3 if self.family == "warp" and self.whole_rows else 2) // 2
-        if needs.registers + promoted * (PROMOTED_WIDTH // 2 - 16) > most * (4 if forced else 1):
-            return None
-        others = max((prod(map(choice.length, shape)) for shape in self.other_shapes), default=0)
-        if others > 2 * MOST_PER_THREAD * choice.threads * (4 if forced and not engine else 1):
-            return None
         staging = 2 * BOX_BYTES * choice.threads // target.subgroup + BARRIER_BYTES if engine else 0
-        room = target.shared_bytes - needs.resident - staging
-        fitting = room // needs.stage if needs.stage else rules.stages
+        room, stage = target.shared_bytes - needs.resident - staging, needs.stage
+        if single := engine and room < 2 * stage and needs.joining > 0:
+            room, stage = room - needs.joining, stage - needs.joining
+        fitting = room // stage if stage else rules.stages
         if room < 0 or fitting < (1 if forced and not engine else 2):
             return None
         shallow = self.thin or not target.asynchronous_copies or (self.whole_rows and not engine)
         stages = min(fitting, 2 if shallow else rules.stages)
-        used = stages * needs.stage + needs.resident
+        used = stages * stage + needs.resident
         pairs = choice.threads == 256 and needs.registers <= 64 and 2 * (used + BARRIER_BYTES) <= target.shared_bytes
         return replace(
             choice,
             stages=stages,
             outer_stages=2 if room >= used else 1,
+            single_joiners=single,
             engine=engine,
             residents=1 if engine else 2 if pairs else None,
         )

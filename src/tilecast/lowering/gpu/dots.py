@@ -4,11 +4,9 @@ from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.ir.analysis import ancestors
 from tilecast.ir.ops import Block, Elementwise, For, Op, While, results_of, walk
-from tilecast.ir.program import Program
-from tilecast.ir.rewrite import Rewriter
 from tilecast.ir.tile import Arrange, Dot, Load, Reduce
 from tilecast.ir.values import Type, Value, active, constant
-from tilecast.layout import SharedLayout
+from tilecast.layout import Layout, SharedLayout
 from tilecast.lowering.gpu.alignment import unit_axis
 from tilecast.lowering.gpu.choices import GridChoice
 from tilecast.lowering.gpu.instructions import plan_dot, usable_instructions, with_long_runs
@@ -92,7 +90,7 @@ class Select(Pass):
         if plan.shares > 1:
             acc = builder.splat(constant(0, acc.dtype), (*acc.shape, plan.shares))
         result = builder.emit(Multiply(op.result.fresh(acc.type), a, b, acc, (a_flipped, b_flipped), plan)).result
-        self.bind(op.result, result if plan.shares == 1 else _add_along_last(self[op.acc], result))
+        self.bind(op.result, result if plan.shares == 1 else add_along_last(self[op.acc], result))
 
     def operand(self, old: Value, dtype: DType, plan: DotPlan, k_axis: int) -> tuple[Value, bool]:
         """An operand is made ready where it is defined, so that a loop does not redo it."""
@@ -113,36 +111,18 @@ class Select(Pass):
             # Threads that multiply by themselves read neighbouring vectors across K, which never conflict.
             swizzled = plan.instruction is not None or inner == k_axis ^ flipped
             layout = SharedLayout.of(new.sizes, inner, dtype.itemsize * 8, swizzled=swizzled)
-            name = new.name or (new.op.array.pointer.name if isinstance(new.op, Load) else None)
-            staged = Value(Type(dtype, new.shape, layout=layout), f"{name or 'operand'}_tile")
-            alternate = depth >= self.loops[-1] > 0 and self.choice.stages > 1
-            return self.builder.once(
-                (new, layout), lambda: self.builder.emit(Stage(staged, new, alternate)).result
-            ), flipped
+            return self.stage(new, layout, depth), flipped
+
+    def stage(self, new: Value, layout: SharedLayout, depth: int, writer: Layout | None = None) -> Value:
+        load = new.op if isinstance(new.op, Load) else main_load(new)
+        name = new.name or (load and load.array.pointer.name) or "operand"
+        tile = Value(Type(new.dtype, new.shape, layout=layout), f"{name}_tile")
+        alternate = depth >= self.loops[-1] > 0 and self.choice.stages > 1
+        stage = Stage(tile, new, alternate, writer, object() if self.target.wave_matrices else None)
+        return self.builder.once((new, layout), lambda: self.builder.emit(stage).result)
 
 
-def unroll_dots(program: Program, dots: set[Op]) -> Program:
-    """Dots become products and sums, which need no shared memory however long K is."""
-    return _Unroll(dots).program(program)
-
-
-class _Unroll(Rewriter):
-    def __init__(self, chosen: set[Op]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def visit(self, op: Op) -> None:
-        if not isinstance(op, Dot) or op not in self.chosen:
-            self.copy(op)
-            return
-        builder, dtype = self.builder, op.result.dtype
-        shape = (*op.result.shape, op.a.shape[1])
-        a = builder.arrange(self[op.a].cast(dtype), (0, None, 1), shape)
-        b = builder.arrange(self[op.b].cast(dtype), (None, 1, 0), shape)
-        self.bind(op.result, _add_along_last(self[op.acc], builder.apply("multiply", a, b)))
-
-
-def _add_along_last(acc: Value, terms: Value) -> Value:
+def add_along_last(acc: Value, terms: Value) -> Value:
     builder, dtype = active(), acc.dtype
     add = builder.block([Value(Type(dtype)), Value(Type(dtype))], lambda x, y: [builder.apply("add", x, y)])
     total = builder.emit(Reduce((Value(acc.type),), (terms,), 2, (constant(0, dtype),), add, True))

@@ -10,7 +10,7 @@ from tilecast.ir.lane import Intrinsic
 from tilecast.ir.ops import Block, Extern, For, If, Op, Print, While, walk
 from tilecast.ir.program import Processors
 from tilecast.ir.prune import prune_block
-from tilecast.ir.tile import Access, Grid, TileLoop, accessed
+from tilecast.ir.tile import Access, Grid, GridAxis, TileLoop, accessed
 from tilecast.ir.values import Facts, Type, Value, active, constant
 from tilecast.lowering.gpu.choices import GridChoice
 from tilecast.lowering.gpu.ops import Multiply
@@ -74,27 +74,18 @@ def number_programs(program: Block, grid: Grid, choice: GridChoice, host: Builde
     Blocks stay and take one equal program after another where a producer can run ahead into the next. Otherwise
     each has one, and the hardware hands them out as it has room, the longest first.
     """
-    cluster = choice.cluster
+    cluster, paired = choice.cluster, paired_axis(grid)
     dtype = dtypes.int64 if choice.huge else dtypes.int32
     steps = [choice.step(each.axis) if each.axis else 1 for each in grid.axes]
-    paired = paired_axis(grid)
     control = ancestors(_control_values(program))
     uneven = [start in control for start in program.params]
     stays = choice.engine and not any(uneven)
     with host:
-        counts = []
-        for k, (each, step) in enumerate(zip(grid.axes, steps)):
-            reach = step * (cluster if k == paired else 1)
-            extent = host.maximum(each.stop.cast(dtypes.int64) - each.start.cast(dtypes.int64), 0)
-            counts.append((extent + (reach - 1)) // reach)
+        counts = [
+            _count(each, step * (cluster if k == paired else 1)) for k, (each, step) in enumerate(zip(grid.axes, steps))
+        ]
         total = prod(counts, start=constant(1, dtypes.int64))
-        blocks = (total + (LANE_BLOCK - 1)) // LANE_BLOCK if choice.threads == 1 else total
-        if stays:
-            processors = host.emit(Processors(Value(Type(dtypes.int64), facts=Facts(1, 1 << 20)))).result
-            blocks = host.minimum(blocks, host.maximum(processors * (choice.residents or 1) // cluster, 1))
-        blocks = (
-            host.minimum(blocks, MOST_BLOCKS // max(choice.threads, LANE_BLOCK)) if choice.huge else blocks
-        ) * cluster
+        blocks = _count_blocks(total, choice, stays=stays)
         names = [each.axis.name if each.axis else start.name for each, start in zip(grid.axes, program.params)]
         counts = [_positive(count, dtype).named(f"{name}_count") for count, name in zip(counts, names)]
         total = _positive(total, dtype).named("programs")
@@ -125,6 +116,22 @@ def number_programs(program: Block, grid: Grid, choice: GridChoice, host: Builde
         else:
             run(number)
         return prune_block(scope.close()), blocks
+
+
+def _count(axis: GridAxis, reach: int) -> Value:
+    extent = active().maximum(axis.stop.cast(dtypes.int64) - axis.start.cast(dtypes.int64), 0)
+    return (extent + (reach - 1)) // reach
+
+
+def _count_blocks(programs: Value, choice: GridChoice, *, stays: bool) -> Value:
+    host = active()
+    blocks = (programs + (LANE_BLOCK - 1)) // LANE_BLOCK if choice.threads == 1 else programs
+    if stays:
+        processors = host.emit(Processors(Value(Type(dtypes.int64), facts=Facts(1, 1 << 20)))).result
+        blocks = host.minimum(blocks, host.maximum(processors * (choice.residents or 1) // choice.cluster, 1))
+    if choice.huge:
+        blocks = host.minimum(blocks, MOST_BLOCKS // max(choice.threads, LANE_BLOCK))
+    return blocks * choice.cluster
 
 
 def _positive(count: Value, dtype: dtypes.DType) -> Value:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilecast import dtypes
 from tilecast.ir.analysis import defined_in, free_values, use_counts
 from tilecast.ir.builder import Builder
 from tilecast.ir.ops import Block, Elementwise, For, If, Op, blocks_of, results_of, walk
 from tilecast.ir.tile import Arrange, Iota, Load
-from tilecast.ir.values import Value
+from tilecast.ir.values import Value, constant
 from tilecast.lowering.gpu.ops import Acquire, Await, Convert, Multiply, Release, Ring, Stage, Stagger, Unload
 from tilecast.lowering.gpu.overlap import head_start
 from tilecast.lowering.gpu.passes import Pass, in_shared
@@ -85,12 +86,17 @@ class _Waits(Pass):
                 builder.emit(Release(self[op.ring]))
 
         lead, stop, step = head_start(loop, self.body), self[loop.stop], self[loop.step]
+        # In a shorter loop, one group could get a whole loop ahead of the other.
+        staggered = (stop - start > step * max((_ring_of(op).stages for op in acquires), default=0)).named("staggered")
 
         def stagger(counter: Value, steps: int, *, leads: bool) -> None:
-            """Happens `steps` from the end, in a loop too long for one group to get a whole loop ahead."""
             if lead:
-                left, long = stop - counter, stop - start > step * max(_ring_of(op).stages for op in acquires)
-                due = long & (left <= step * steps) & (left > step * (steps - 1))
+                left = stop - counter
+                due = (
+                    staggered
+                    & (left <= step * steps)
+                    & ((left > step * (steps - 1)) | constant(steps == 1, dtypes.bool_))
+                )
                 builder.branch(due, lambda: results_of(builder.emit(Stagger(leads))))
 
         def body(counter: Value, *_: Value) -> tuple[Value, ...]:

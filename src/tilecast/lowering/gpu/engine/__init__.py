@@ -28,7 +28,8 @@ def split_roles(body: Block, choice: GridChoice, host: Builder) -> Block:
             for load, layout in zip(group.loads, group.layouts):
                 boxes[load] = boxes_of(load, layout, choice.cluster if group.in_loop else 1, host)
             cluster = choice.cluster if any(boxes[load].common for load in group.loads) else 1
-            rings[group] = _ring(builder, group, choice.stages if group.in_loop else choice.outer_stages, cluster)
+            stages = choice.stages if group.operands or not choice.single_joiners else 1
+            rings[group] = _ring(builder, group, stages if group.in_loop else choice.outer_stages, cluster)
         boxes |= {load: boxes_of(load, guest.piece, 1, host) for load, guest in found.guests.items()}
         builder.emit(Roles(_Producer(found, rings, boxes).block(body), _Consumer(found, rings).block(body)))
         return prune_block(scope.close())
@@ -38,7 +39,7 @@ def _ring(builder: Builder, group: Group, stages: int, cluster: int) -> Value:
     """A loop of products hands all its stages back, so a later one can go on in the same ring."""
     kinds = tuple(load.result.dtype for load in group.loads)
     ring = new_ring(group.loads, group.layouts, stages, engine=True, cluster=cluster)
-    key = group if group.turn is None else (group.layouts, kinds, cluster, group.turn)
+    key = group if group.turn is None else (group.layouts, kinds, stages, cluster, group.turn)
     return builder.once(key, lambda: builder.emit(ring).result)
 
 

@@ -30,6 +30,7 @@ class Group:
     layouts: tuple[SharedLayout, ...]
     in_loop: bool
     turn: int | None
+    operands: bool
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,10 @@ class Finder:
                 staged = [user for user in self.users[op.result] if isinstance(user, Stage)]
                 if (staged or in_dot_loop) and self.is_known(operands_of(op)):
                     found.setdefault((len(self.groups), self.first_product(block, op)), []).append((op, layout))
-        for turn, members in enumerate(found.values()):
+        for turn, ((_, product), members) in enumerate(found.items()):
             loads, layouts = zip(*members)
-            self.groups.append(Group(loads, layouts, in_loop, turn if in_dot_loop and in_loop and whole else None))
+            shares = in_dot_loop and in_loop and whole
+            self.groups.append(Group(loads, layouts, in_loop, turn if shares else None, product < len(block.ops)))
 
     def guest(self, load: Load, hosts: dict[For, list[Group]], once: Block | None) -> Guest | None:
         """In a block that a program runs `once`, the array may also be one that the block stores to afterwards."""

@@ -9,14 +9,14 @@ from tilecast.errors import ArgumentError
 from tilecast.ir.analysis import written_roots
 from tilecast.ir.ops import Block, walk
 from tilecast.ir.tile import Dot, Load
-from tilecast.ir.values import Type, Value
+from tilecast.ir.values import Value
 from tilecast.layout import Digit, Layout, SharedLayout
 from tilecast.layout.distributed import digits
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
 from tilecast.lowering.gpu.choices import GridChoice
 from tilecast.lowering.gpu.dots import Select, contiguous_axis, feeds_rows, main_load, untransposed
 from tilecast.lowering.gpu.lanes.registers import per_word
-from tilecast.lowering.gpu.ops import Multiply, Stage
+from tilecast.lowering.gpu.ops import Multiply
 from tilecast.lowering.gpu.vectors import access_width, whole_vectors
 from tilecast.lowering.gpu.waves.plans import WavePlan, plan_waves, units_for
 from tilecast.lowering.gpu.waves.scales import Scaled, block_scales, is_blocked, scaled_operands
@@ -105,16 +105,13 @@ class _SelectForWaves(Select):
 
     def staged(self, new: Value, k_axis: int, depth: int) -> Value:
         layout, load = SharedLayout.of(new.sizes, k_axis, new.dtype.itemsize * 8), main_load(new)
-        name = new.name or (load and load.array.pointer.name) or "operand"
         writer = None
         if load and (width := access_width(load)) > 1:
             if contiguous_axis(new) != k_axis:
                 writer = _transposing(new.sizes, k_axis, width, new.dtype, self.choice.threads)
             elif new.op is load:
                 writer = whole_vectors(new.sizes, k_axis, width, self.choice.threads)
-        tile = Value(Type(new.dtype, new.shape, layout=layout), f"{name}_tile")
-        stage = Stage(tile, new, depth >= self.loops[-1] > 0 and self.choice.stages > 1, writer, object())
-        return self.builder.once((new, layout), lambda: self.builder.emit(stage).result)
+        return self.stage(new, layout, depth, writer)
 
 
 def _transposing(shape: tuple[int, ...], k_axis: int, width: int, dtype: DType, threads: int) -> Layout:
