@@ -78,7 +78,7 @@ CASES = {
     "opencl": _portable(gemm_floor=0.8),
     "webgpu": _portable(gemm_floor=0.65),
     "cpu": [
-        Case(cold_compile(f32, seconds=1.0), 1.0),
+        Case(cold_compile(f32), 1.0),
         Case(launch(preallocated=True), 0.2),
         Case(launch(preallocated=False), 0.2),
         Case(gemm(f32, 1024, 1024, 1024), 0.95),
