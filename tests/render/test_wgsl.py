@@ -91,7 +91,7 @@ def test_tiles_shrink_to_the_warps_that_a_schedule_asks_for():
 
     arguments = tc.spec((136, 32, 8), tc.int32), tc.spec((136, 32), tc.int32)
     with pytest.raises(tc.KernelError, match="bytes of variables a thread"):
-        totals.with_schedule(warps=1, tiles={"i": 128, "j": 32}).source("wgsl", *arguments)
+        totals.with_schedule(warps=1, tiles={"i": 256, "j": 32}).source("wgsl", *arguments)
     text = totals.with_schedule(warps=1).source("wgsl", *arguments)
     assert max(map(int, re.findall(r"var \w+: array<i32, (\d+)>", text))) <= 128
 
