@@ -123,6 +123,12 @@ def _collides(op: Atomic, parallel: Sequence[Axis]) -> bool:
     return spanned.isdisjoint(parallel) or any(axis not in op.result.shape for axis in parallel)
 
 
+def _crowding(major: Sequence[Access]) -> int:
+    """How many times smaller a tile should be, since a thread holds its part of every load at once."""
+    loaded = sum(element_bits(op.array) for op in major if isinstance(op, Load))
+    return 1 if loaded <= MOST_LOADED_BITS else 2 if loaded <= 2 * MOST_LOADED_BITS else 4
+
+
 def _reads_twice(major: Sequence[Access], sequential: Sequence[Axis]) -> bool:
     """Whether two loops run along one array."""
     loads = [op for op in major if isinstance(op, Load)]
@@ -149,18 +155,15 @@ def tile_stream(
         if inner is not None and isinstance(axis := accessed(op).shape[inner], Axis):
             lines[axis] = max(lines.get(axis, 0), LINE_BITS // max(element_bits(op.array), 16))
     sequential = [axis for axis in steps if axis not in parallel]
-    whole = max((prod(extents[each] for each in shape) for shape in shapes), default=0) * extents.scalars
-    budget = 4096 if max(shapes.values(), default=0) <= 4 else 2048
+    unrolled = any(isinstance(op, Dot) for op in walk(grid))
     colliding = [op for op in accesses(grid) if isinstance(op, Atomic) and op.result.shape and _collides(op, parallel)]
-    widest = 256
-    if colliding and not sequential and whole >= 4 * LARGE and target.max_threads >= 512:
-        # Each program's atomics wait for those of the others, so there should be few programs.
-        budget, widest = 4 * budget, 512
-    elif not sequential:
-        # A thread holds all its loads at once.
-        loaded = sum(element_bits(op.array) for op in major if isinstance(op, Load))
-        budget //= 4 if whole < LARGE else 2 if loaded > MOST_LOADED_BITS else 1
-        budget //= 2 if whole >= LARGE and loaded > 2 * MOST_LOADED_BITS else 1
+    budget, widest = 4096 if max(shapes.values(), default=0) <= 4 else 2048, 256
+    if not sequential:
+        whole = max((prod(extents[each] for each in shape) for shape in shapes), default=0) * extents.scalars
+        if colliding and not unrolled and whole >= 4 * LARGE and target.max_threads >= 2 * widest:
+            budget, widest = 4 * budget, 2 * widest  # each program's atomics wait for those of the others
+        else:
+            budget //= 4 if whole < LARGE else _crowding(major)
 
     wanted = scheduled_threads(schedule, target)
 
@@ -190,9 +193,8 @@ def tile_stream(
         grow(axis, budget, budget)
     # Programs that count through a loop run long, so each processor should have some.
     fewest = 2 * target.processors if any(isinstance(op, For | While) for op in walk(grid)) else 0
-    if colliding:
-        for axis in (each for each in parallel if any(each not in op.result.shape for op in colliding)):
-            grow(axis, budget, budget, 2 * target.processors)
+    for axis in (each for each in parallel if any(each not in op.result.shape for op in colliding)):
+        grow(axis, budget, budget, 2 * target.processors)
     for limit in (WIDEST_ROW, budget):
         for axis in (*(each for each in parallel if each in lines), *reversed(parallel)):
             grow(axis, limit, budget, fewest)
@@ -213,5 +215,4 @@ def tile_stream(
         return choice
     threads = min(max(largest * narrowest // 512, min(largest // 4, 128), target.warp), widest)
     threads = min(max(threads, largest // MOST_PER_THREAD), target.max_threads)
-    unrolled = any(isinstance(op, Dot) for op in walk(grid))
     return replace(choice, threads=wanted or 1 << threads.bit_length() - 1, unrolled=unrolled)
