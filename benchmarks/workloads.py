@@ -225,9 +225,7 @@ def cold_compile(dtype: DType) -> Workload:
     """The first call of a GEMM, with an empty cache."""
     product = gemm(dtype, 4096, 4096, 4096) if dtype == tc.bfloat16 else gemm(dtype, 512, 512, 512)
     calls = {"library": product.calls["library"]}
-    return replace(
-        product, name="cold-compile", calls=calls, rivals=lambda *_: {}, work=1, unit="", timing="compile"
-    )
+    return replace(product, name="cold-compile", calls=calls, rivals=lambda *_: {}, work=1, unit="", timing="compile")
 
 
 def _wide(x: Tensor) -> Tensor:

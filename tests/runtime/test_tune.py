@@ -45,7 +45,7 @@ def path(tmp_path, monkeypatch):
 
 @pytest.fixture
 def few_candidates(monkeypatch):
-    monkeypatch.setattr(search, "neighbours", lambda _: [tiles(FAST), tiles(WRONG)])
+    monkeypatch.setattr(search, "neighbours", lambda _: [[tiles(FAST), tiles(WRONG)]])
 
 
 def test_wrong_hanging_and_crashing_schedules_are_skipped():

@@ -27,7 +27,7 @@ def test_the_search_climbs_from_far_away_past_failures_and_ends():
 @pytest.mark.parametrize("seed", range(20))
 def test_a_shuffled_search_without_the_default_comes_close_to_it_within_sixty_trials(seed):
     default, best = Schedule((("i", 128), ("j", 256), ("r", 64)), stages=4), 0
-    search = BlindSearch([default], seed)
+    search = BlindSearch([default], seed=seed)
     for _, schedule in zip(range(60), search):
         assert schedule != default
         distances = [math.log2(size / wanted) for (_, size), (_, wanted) in zip(schedule.tiles, default.tiles)]
@@ -40,7 +40,17 @@ def test_a_shuffled_search_without_the_default_comes_close_to_it_within_sixty_tr
 
 def test_neighbours_are_valid_and_leave_unused_fields_alone():
     found = neighbours(Schedule((("i", 1),), warps=1))
-    assert found == [Schedule((("i", 2),), warps=1), Schedule((("i", 1),), warps=2), Schedule((("i", 4),), warps=1)]
+    assert found == [[Schedule((("i", size),), warps=warps)] for size, warps in ((2, 1), (1, 2), (4, 1))]
+
+
+def test_new_tiles_get_the_stages_that_suit_them():
+    def refit(schedule):
+        return Schedule(schedule.tiles, stages=256 // dict(schedule.tiles)["i"])
+
+    search = Search([start := Schedule((("i", 64),), stages=4)], refit)
+    search.record(Trial(*search.propose(1), 1.0, 1.0))
+    tried = [(dict(each.tiles)["i"], each.stages) for each in search.propose(4)]
+    assert tried == [(128, 2), (32, 8), (64, start.stages + 1), (64, start.stages - 1)]
 
 
 def test_a_gain_within_the_noise_is_none():

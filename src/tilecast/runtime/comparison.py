@@ -99,10 +99,7 @@ def _compare(name: str, found: Array, expected: Array, tolerance: Tolerance) -> 
         ours, theirs = _widened(found), _widened(expected)
         allowed = np.zeros(found.shape)
         if _is_inexact(found.dtype):
-            limits = ml_dtypes.finfo(found.dtype)
-            size = np.nan_to_num(np.abs(theirs), nan=0, posinf=0)
-            allowed = tolerance.relative * (size + _typical(size)) + tolerance.absolute
-            allowed += float(limits.eps) * size + float(limits.smallest_subnormal)
+            allowed = _allowed(theirs, found.dtype, tolerance)
             rounded = _widened(expected.astype(found.dtype))  # a wider reference may overflow the dtype
             agree = (ours == rounded) | (np.isnan(ours) & np.isnan(rounded))
         else:
@@ -118,9 +115,45 @@ def _compare(name: str, found: Array, expected: Array, tolerance: Tolerance) -> 
     )
 
 
+def _allowed(expected: Array, dtype: DType, tolerance: Tolerance) -> Array:
+    limits, size = ml_dtypes.finfo(dtype), np.abs(expected)
+    size = np.where(size < np.inf, size, 0)
+    least = tolerance.absolute + float(limits.smallest_subnormal)
+    allowed: Array = (tolerance.relative + float(limits.eps)) * size + (tolerance.relative * _typical(size) + least)
+    return allowed
+
+
+class Expectation:
+    """Compares many results with one, and is quick with those that are right."""
+
+    def __init__(self, expected: Mapping[str, Array], tolerance: Tolerance) -> None:
+        self._expected, self._tolerance = expected, tolerance
+        self._bounds: dict[str, tuple[Array, Array]] = {}
+
+    def fault(self, found: Mapping[str, Array]) -> Difference | None:
+        doubtful = {name: array for name, array in found.items() if not self._is_close(name, array)}
+        worst = worst_difference(doubtful, self._expected, self._tolerance)
+        return worst if worst and worst.wrong else None
+
+    def _is_close(self, name: str, found: Array) -> bool:
+        expected = self._expected[name]
+        if found.shape != expected.shape or found.dtype != expected.dtype or not dtypes.is_float(found.dtype):
+            return False
+        raw = dtypes.raw(found.dtype)
+        if np.array_equal(found.view(raw), expected.view(raw)):
+            return True
+        with np.errstate(all="ignore"):
+            if name not in self._bounds:
+                wide = expected.astype(np.float64 if found.dtype == dtypes.float64 else np.float32)
+                self._bounds[name] = wide, _allowed(wide, found.dtype, self._tolerance)
+            wide, allowed = self._bounds[name]
+            error = np.abs(found.astype(wide.dtype) - wide)
+            return bool(((error < allowed) | (found.view(raw) == expected.view(raw))).all())
+
+
 def _typical(size: Array) -> Array:
     """Medians, so that one huge element excuses no other: of each row, and of all that is not zero."""
-    overall = np.median(size[size > 0]) if size.any() else 0.0
+    overall = np.median(size[size > 0]) if size.any() else size.dtype.type(0)
     typical: Array = np.maximum(np.median(size, axis=-1, keepdims=True), overall) if size.ndim else size
     return typical
 

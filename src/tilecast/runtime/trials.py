@@ -27,7 +27,7 @@ from tilecast.ir.values import Value, constant
 from tilecast.language.signature import Trace
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.benchmark import time_in_turn
-from tilecast.runtime.comparison import worst_difference
+from tilecast.runtime.comparison import Expectation
 from tilecast.runtime.host import evaluate_host
 from tilecast.runtime.rehearsal import Rehearsal, SavedArray
 from tilecast.runtime.variants import Definition, Specialized, Variant
@@ -174,7 +174,7 @@ def _try_each(listen: Callable[[], Any]) -> Iterator[float | Trial]:
     traced, values, twins, written, name = pickle.loads(listen())
     rehearsal, device = Rehearsal(_Traced(*traced), values, twins, written), find_device(name)
     expected = rehearsal.outputs(device, Schedule())
-    tolerance, default = rehearsal.tolerance(expected), rehearsal.launcher(device, Schedule())
+    expectation, default = Expectation(expected, rehearsal.tolerance(expected)), rehearsal.launcher(device, Schedule())
     yield device.time(default())
     while True:
         schedule, to_beat = listen()
@@ -184,8 +184,7 @@ def _try_each(listen: Callable[[], Any]) -> Iterator[float | Trial]:
             yield Trial(schedule, failure=f"{type(error).__name__}: {error}")
             continue
         # A fault in a launch may have ruined the device's state, so it ends this process.
-        worst = worst_difference(rehearsal.outputs(device, schedule), expected, tolerance)
-        if worst and worst.wrong:
+        if worst := expectation.fault(rehearsal.outputs(device, schedule)):
             yield Trial(schedule, failure=f"its result differs from the default's: {worst}")
             continue
         before, after = time_in_turn(device, [default, candidate], 20, 0.2)

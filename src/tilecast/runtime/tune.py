@@ -8,20 +8,23 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tilecast import lowering
 from tilecast.devices.device import Device
-from tilecast.errors import ArgumentError, DeviceError
+from tilecast.errors import ArgumentError, DeviceError, Error
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.benchmark import duration
 from tilecast.runtime.call import Call
 from tilecast.runtime.rehearsal import Rehearsal
 from tilecast.runtime.trials import Batch, collect_trials, pack_job, run_trials
 from tilecast.runtime.tuned import tuning_key
-from tilecast.runtime.variants import Definition
+from tilecast.runtime.variants import Definition, Specialized
+from tilecast.targets.target import Target
 from tilecast.tuning import results
-from tilecast.tuning.search import Search, Trial
+from tilecast.tuning.search import Refit, Search, Trial
 
 _LEAST_GAIN = 1.02
 """Timings repeat to 1 or 2%, so a smaller gain may be none."""
@@ -70,7 +73,7 @@ def tune(
     budget: float,
     executor: Executor | None,
     progress: bool | None,
-    strategy: Callable[[Sequence[Schedule]], Search] = Search,
+    strategy: Callable[[Sequence[Schedule], Refit], Search] = Search,
 ) -> Tuning:
     """The search starts from the back end's choices under `schedule`. Speeds are always against the default."""
     if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 < budget < math.inf:
@@ -87,7 +90,7 @@ def tune(
     key = tuning_key(specialized, call.arguments, device)
     earlier = results.read(path).get(key)
     start = definition.lower(specialized, device.target, schedule).choices.schedule()
-    search = strategy([earlier.schedule, start] if earlier else [start])
+    search = strategy([earlier.schedule, start] if earlier else [start], partial(_refit, specialized, device.target))
     job = pack_job(Rehearsal.of(definition, values), device.name)
     tuning = Tuning(key.kernel, device.name, None, (), path)
 
@@ -111,6 +114,15 @@ def tune(
                 results.keep(path, key, None)
             show(tuning)
     return tuning
+
+
+def _refit(specialized: Specialized, target: Target, schedule: Schedule) -> Schedule:
+    """Tiles that the back end refuses stay as they are, so that their trial reports why."""
+    program, sample = specialized.variant.trace.program, specialized.host.numbers
+    with contextlib.suppress(Error):
+        chosen = lowering.choose(program, target, Schedule(schedule.tiles), sample).schedule()
+        return replace(chosen, tiles=schedule.tiles)
+    return schedule
 
 
 def _run_on(

@@ -2,10 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from tilecast.lowering.schedule import Schedule
+
+Refit = Callable[[Schedule], Schedule]
 
 _COUNTS = ("stages", "warps", "cluster", "split")
 
@@ -36,10 +39,13 @@ def speedup_of(default: Sequence[float], candidate: Sequence[float]) -> float:
 
 
 class Search:
-    """Tries the neighbours of the fastest schedule so far, then those of the next fastest."""
+    """Tries the neighbours of the fastest schedule so far, then those of the next fastest.
 
-    def __init__(self, starts: Sequence[Schedule]) -> None:
-        self._starts = starts
+    `refit` gives a schedule the stages, warps and so on that suit its tiles.
+    """
+
+    def __init__(self, starts: Sequence[Schedule], refit: Refit = lambda schedule: schedule) -> None:
+        self._starts, self._refit = starts, cache(refit)
         self._origins: dict[Schedule, Schedule | None] = {}
         self._speeds: dict[Schedule, float] = {}
         self._failed: list[Schedule] = []
@@ -66,15 +72,19 @@ class Search:
         else:
             self._speeds[trial.schedule] = trial.speedup
 
-    def steps_from(self, schedule: Schedule) -> list[Schedule]:
-        return neighbours(schedule)
+    def steps_from(self, schedule: Schedule) -> list[list[Schedule]]:
+        return [
+            [each if each.tiles == schedule.tiles else self._refit(each) for each in steps]
+            for steps in neighbours(schedule)
+        ]
 
     def _around(self, schedule: Schedule) -> list[Schedule]:
-        """The neighbours, led by the step that gained on the way here, taken again."""
-        found, origin = self.steps_from(schedule), self._origins.get(schedule)
+        """The neighbours, led by the step that gained on the way here, taken again. A step back comes last."""
+        found, origin = [each for steps in self.steps_from(schedule) for each in steps], self._origins.get(schedule)
         if origin is None or self._speeds.get(schedule, 0) <= self._speeds.get(origin, 0):
             return found
-        return sorted(found, key=lambda each: _step(schedule, each) != _step(origin, schedule))
+        onward, back = _step(origin, schedule), _step(schedule, origin)
+        return sorted(found, key=lambda each: (_step(schedule, each) == back) - (_step(schedule, each) == onward))
 
     def _in_order(self) -> Iterator[tuple[Schedule, Schedule | None]]:
         """Each with the schedule that it is a step from. Until one works, the search goes on from those that fail."""
@@ -93,27 +103,28 @@ def _footprint(schedule: Schedule) -> int:
     return math.prod(_sizes(schedule))
 
 
-def _step(origin: Schedule, schedule: Schedule) -> list[int]:
-    """Which way each size goes."""
-    return [(new > old) - (new < old) for old, new in zip(_sizes(origin), _sizes(schedule))]
+def _step(origin: Schedule, schedule: Schedule) -> list[float]:
+    """By what factor each tile changes, or if none does each count."""
+    factors = [new / old for old, new in zip(_sizes(origin), _sizes(schedule))]
+    return factors if origin.tiles == schedule.tiles else factors[: len(origin.tiles)]
 
 
-def neighbours(schedule: Schedule) -> list[Schedule]:
-    """The schedules one step away, the likeliest gains first. Fields that are None mean nothing to the back end."""
+def neighbours(schedule: Schedule) -> list[list[Schedule]]:
+    """The schedules one step away, in tiers from the likeliest gains on. Fields that are None stay so."""
     names = [name for name, _ in schedule.tiles]
     groups = [names, *([name] for name in names)]
-    found = [_scaled(schedule, dict.fromkeys(group, factor)) for factor in (2, 0.5) for group in groups]
+    coarse = [_scaled(schedule, dict.fromkeys(group, factor)) for factor in (2, 0.5) for group in groups]
+    # A tile's area is bounded by registers or caches, so one side often grows only if another shrinks.
+    others = [_scaled(schedule, {grown: 2, shrunk: 0.5}) for grown in names for shrunk in names if grown != shrunk]
     for field in _COUNTS:
         if (value := getattr(schedule, field)) is not None:
             steps = (value + 1, value - 1) if field == "stages" else (value * 2, value // 2)
-            found += [replace(schedule, **{field: step}) for step in steps if step >= 1]
-    # A tile's area is bounded by registers or caches, so one side often grows only if another shrinks.
-    found += [_scaled(schedule, {grown: 2, shrunk: 0.5}) for grown in names for shrunk in names if grown != shrunk]
+            others += [replace(schedule, **{field: step}) for step in steps if step >= 1]
     if schedule.swap_operands is not None:
-        found.append(replace(schedule, swap_operands=not schedule.swap_operands))
+        others.append(replace(schedule, swap_operands=not schedule.swap_operands))
     # Long steps cross plateaus, where one doubling gains less than the noise.
-    found += [_scaled(schedule, dict.fromkeys(group, factor)) for factor in (4, 1.5, 0.75) for group in groups]
-    return [each for each in dict.fromkeys(found) if each != schedule]
+    odd = [_scaled(schedule, dict.fromkeys(group, factor)) for factor in (4, 1.5, 0.75) for group in groups]
+    return [[each for each in dict.fromkeys(tier) if each != schedule] for tier in (coarse, others, odd)]
 
 
 def _scaled(schedule: Schedule, factors: dict[str, float]) -> Schedule:
