@@ -152,6 +152,20 @@ def test_atomic_sums_into_small_and_large_arrays(height):
     same(out, want)
 
 
+def test_a_program_sees_its_own_tally():
+    @tc.kernel
+    def counted_backwards(x):
+        counts, y = tc.zeros((256,), tc.int32), tc.empty((256,), tc.int32)
+        for _ in tc.grid(tc.each(1)):
+            tc.atomic_add(counts, (x[:],), 1)
+            y[:] = counts[255 - tc.arange(256)]
+        return y
+
+    x = whole(0, 4096, np.int32, 0, 256)
+    assert "tally" in counted_backwards.source("cuda:sm_90a", x)
+    same(counted_backwards.on("sim:cuda:sm_90a")(x), np.bincount(x, minlength=256)[::-1].astype(np.int32))
+
+
 @tc.kernel
 def alternating_sums(x, start):
     y = tc.zeros(x.shape, x.dtype)

@@ -67,5 +67,6 @@ def tally_if_small(thread: Thread, op: Atomic, places: Places, directly: Callabl
         thread.touch(totals, "add")
         builder.branch(thread.first_of(places.layout), add_all)
         each_total("read", send)
+        thread.touch(op.array.pointer, "add")  # the tally's own barriers have cancelled the mark before it
 
     builder.branch(count <= room, tally, directly)
