@@ -208,3 +208,60 @@ def test_a_bias_takes_one_stage_where_two_would_not_fit(check):
 
     kernel = biased.with_schedule(tiles={"i": 128, "j": 128})
     check(kernel, halves((140, 128), (520, 128), (520, 128), (140, 520)), ["bias_map", "m64n128k16", "take_turn"])
+
+
+def test_a_residual_may_come_between_the_operands_of_a_later_product(check):
+    @tc.kernel
+    def adapted(a, b, down, up, residual):
+        y = tc.empty(residual.shape, tc.float32)
+        for i, j in tc.grid(*y.shape):
+            acc = tc.zeros((i, j), tc.float32)
+            for r in tc.tiles(a.shape[1]):
+                acc += a[i, r] @ b[r, j]
+            left = down[i, :]
+            y[i, j] = acc + residual[i, j] + left @ up[:, j]
+        return y
+
+    arguments = (*halves((130, 200), (200, 136), (130, 32), (32, 136)), normal(7, 130, 136))
+    check(adapted.with_schedule(**TWO_GROUPS | {"stages": 3}), arguments, ["residual_map", "down_map", "up_map"])
+
+
+def test_groups_take_no_turns_around_a_conversion(check):
+    @tc.kernel
+    def transposed(q, k, v):
+        y = tc.empty((k.shape[0], v.shape[1]), tc.float32)
+        for j in tc.grid(k.shape[0]):
+            key, acc = k[j, :], tc.zeros((j, v.shape[1]), tc.float32)
+            for i in tc.tiles(q.shape[0]):
+                score = q[i, :] @ key.T
+                acc += tc.exp(score - tc.max(score, axis=1, keepdims=True)).astype(v.dtype).T @ v[i, :]
+            y[j, :] = acc
+        return y
+
+    check(transposed.with_schedule(**TWO_GROUPS), halves((400, 32), (128, 32), (400, 32)), ["wgmma"], ["take_turn"])
+
+
+def test_a_staged_operand_outlasts_its_product_though_the_other_is_converted(check):
+    @tc.kernel
+    def scaled(p, q, scales, b):
+        y = tc.empty((q.shape[1], b.shape[2]), tc.float32)
+        for i, j in tc.grid(*y.shape):
+            hidden, acc = p[:, :] @ q[:, i], tc.zeros((i, j), tc.float32)
+            for r in range(scales.shape[0]):
+                acc += (hidden * scales[r]).astype(b.dtype).T @ (b[r, :, j] * 2)
+            y[i, j] = acc
+        return y
+
+    check(scaled.with_schedule(**TWO_GROUPS), halves((64, 32), (32, 128), (6,), (6, 64, 128)), ["overwrite("])
+
+
+def test_a_product_onto_a_hiding_bias_stays_finite(check):
+    @tc.kernel(fast_math=True)
+    def weights(q, k, bias):
+        y = tc.empty(bias.shape, tc.float32)
+        for i in tc.grid(q.shape[0]):
+            score = tc.dot(q[i, :], k[:, :].T, bias[i, :]) * 0.3
+            y[i, :] = tc.exp(score - tc.max(score, axis=1, keepdims=True))
+        return y
+
+    check(weights, (*halves((20, 32), (32, 32)), np.where(np.tri(20, 32, -4), 0, -1e30).astype(np.float32)), ["wgmma"])

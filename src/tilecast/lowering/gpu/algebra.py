@@ -4,6 +4,7 @@ import math
 
 from tilecast import dtypes
 from tilecast.ir.analysis import ancestors
+from tilecast.ir.builder import splat_of
 from tilecast.ir.ops import Block, Elementwise, Op
 from tilecast.ir.tile import Arrange, Reduce
 from tilecast.ir.values import Value, constant
@@ -27,7 +28,9 @@ def _is_moderate(tile: Value) -> bool:
             return any(fill.constant == -math.inf and _is_moderate(kept) for kept, fill in ((a, b), (b, a)))
         case Elementwise(name="tanh"):
             return True
-    return isinstance(tile.op, Multiply)
+        case Multiply(acc=acc):
+            return ((start := splat_of(acc)) is not None and start.constant == 0) or _is_moderate(acc)
+    return False
 
 
 def _repeated(value: Value) -> Arrange | None:

@@ -22,7 +22,7 @@ from tilecast.lowering.gpu.images import address_texels, use_images
 from tilecast.lowering.gpu.lanes.distribute import distribute_to_lanes, producer_threads
 from tilecast.lowering.gpu.layouts import assign_layouts
 from tilecast.lowering.gpu.masks import guard_masks, skip_idle_masks
-from tilecast.lowering.gpu.overlap import delay_last_dots
+from tilecast.lowering.gpu.overlap import delay_last_dots, drop_blocked_turns
 from tilecast.lowering.gpu.passes import Pass
 from tilecast.lowering.gpu.pipeline import copy_ahead, load_ahead
 from tilecast.lowering.gpu.programs import LANE_BLOCK, number_programs
@@ -84,6 +84,7 @@ def lower_grid(
     producers = producer_threads(body, choice, target)
     offloader = StoreOffloader(body, host, target.subgroup) if producers else None
     body = assign_layouts(body, choice.threads, target.warp, offloader)
+    body = drop_blocked_turns(body)
     body = reduce_after_loops(body)
     body = scheduled = place_waits(body)
     body = distribute_to_lanes(body, target, choice, unordered)

@@ -9,7 +9,8 @@ from tilecast.ir.ops import Block, Elementwise, For, Op, walk
 from tilecast.ir.program import root
 from tilecast.ir.tile import Load, Reduce
 from tilecast.ir.values import Value
-from tilecast.lowering.gpu.ops import Acquire, Multiply, Ring, Unload
+from tilecast.layout import Layout
+from tilecast.lowering.gpu.ops import Acquire, Convert, Multiply, Ring, Unload
 from tilecast.lowering.gpu.passes import Pass, in_shared, is_dot_loop
 
 
@@ -68,6 +69,22 @@ class _Delay(Pass):
         name = body.params[0].name or "e"
         results = builder.loop(start + stride, stop, stride, step, self[(*yields, *handed)], name=name, unroll=False)
         return (*results[:slot], finish(results, acquire, last), *results[slot : len(params)])
+
+
+def drop_blocked_turns(body: Block) -> Block:
+    """A conversion between a take and a pass has barriers, where one group would await another that awaits its turn."""
+    held = False
+    for op in walk(body):
+        if isinstance(op, Multiply) and op.turn:
+            held = op.turn == "take"
+        elif held and isinstance(op, Convert) and isinstance(op.source.type.layout, Layout):
+            return _WithoutTurns().run(body)
+    return body
+
+
+class _WithoutTurns(Pass):
+    def visit(self, op: Op) -> None:
+        self.copy(replace(op, turn=None) if isinstance(op, Multiply) else op)
 
 
 def _is_remainder(count: Value, loop: For) -> bool:

@@ -78,7 +78,8 @@ class _Waits(Pass):
         acquires = [op for op in ops if isinstance(op, Acquire)]
         products = [op for op in ops if isinstance(op, Multiply)]
         inside = defined_in(loop.body)
-        direct = all(_lies_ready(each, inside) for op in products for each in (op.a, op.b))
+        operands = dict.fromkeys(each for op in products for each in (op.a, op.b))
+        direct = all(_lies_ready(each, inside) for each in operands)
         waiting = len(ops) if direct else ops.index(products[0])
 
         def release() -> None:
@@ -105,6 +106,8 @@ class _Waits(Pass):
             builder.location = products[-1].location
             if not direct:
                 builder.emit(Await(0, ()))
+                if any(isinstance(op, Stage) and op.result in operands for op in ops):
+                    builder.effect("barrier")
                 self.visit_all([replace(op, lasting=True) if isinstance(op, Multiply) else op for op in ops[waiting:]])
             stagger(counter, 1, leads=True)
             if direct:
@@ -114,7 +117,8 @@ class _Waits(Pass):
 
         new = self.clone(loop, body=builder.block([self.define(each) for each in loop.body.params], body), unroll=False)
         sums = {self[result] for result, last in zip(loop.results, loop.body.yields) if last.op in products}
-        builder.emit(Await(0, tuple(each for each in results_of(new) if each in sums)))
+        staged = tuple(each for each in operands if isinstance(each.op, Stage) and each not in inside)
+        builder.emit(Await(0, (*(each for each in results_of(new) if each in sums), *self[staged])))
         builder.branch(start < stop, release)
 
 
@@ -170,8 +174,8 @@ def _only_accumulates(loop: For) -> bool:
 def _operands_last(body: Block, products: Sequence[Multiply]) -> bool:
     """Whether the next step leaves the operands alone while the products still read them.
 
-    Two buffers that take turns do, if the barrier that publishes one is the last of its step: the other groups have
-    then waited for the step before.
+    Two buffers that take turns do, if the last barrier of a step comes after its wait: all warps have then waited for
+    the step before.
     """
     inside = defined_in(body)
     staged = [each.op for op in products for each in (op.a, op.b) if in_shared(each) and not _lies_ready(each, inside)]

@@ -70,7 +70,7 @@ class Finder:
         return True
 
     def search(self, block: Block, *, in_loop: bool, in_dot_loop: bool, whole: bool = True) -> None:
-        """No group reaches across an inner ring, or the producer would wait there for a consumer that awaits it."""
+        """No group reaches across an inner ring or a guest, where the producer would wait on a waiting consumer."""
         found: dict[tuple[int, int], list[tuple[Load, SharedLayout]]] = {}
         hosts: dict[For, list[Group]] = {}
         for op in block.ops:
@@ -90,7 +90,8 @@ class Finder:
             ):
                 staged = [user for user in self.users[op.result] if isinstance(user, Stage)]
                 if (staged or in_dot_loop) and self.is_known(operands_of(op)):
-                    found.setdefault((len(self.groups), self.first_product(block, op)), []).append((op, layout))
+                    key = len(self.groups) + len(self.guests), self.first_product(block, op)
+                    found.setdefault(key, []).append((op, layout))
         for turn, ((_, product), members) in enumerate(found.items()):
             loads, layouts = zip(*members)
             shares = in_dot_loop and in_loop and whole
