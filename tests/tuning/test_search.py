@@ -2,8 +2,13 @@ import math
 
 import pytest
 from benchmarks.shuffled import BlindSearch
+from tests import contract
 
+import tilecast as tc
+from tilecast import lowering
 from tilecast.lowering.schedule import Schedule
+from tilecast.runtime.call import Call
+from tilecast.targets import find_target
 from tilecast.tuning.search import Search, Trial, neighbours, speedup_of
 
 
@@ -47,7 +52,7 @@ def test_new_tiles_get_the_stages_that_suit_them():
     def refit(schedule):
         return Schedule(schedule.tiles, stages=256 // dict(schedule.tiles)["i"])
 
-    search = Search([start := Schedule((("i", 64),), stages=4)], refit)
+    search = Search([start := Schedule((("i", 64),), stages=4)], refit=refit)
     search.record(Trial(*search.propose(1), 1.0, 1.0))
     tried = [(dict(each.tiles)["i"], each.stages) for each in search.propose(4)]
     assert tried == [(128, 2), (32, 8), (64, start.stages + 1), (64, start.stages - 1)]
@@ -59,3 +64,13 @@ def test_a_gain_within_the_noise_is_none():
     assert speedup_of([1.1] * 5, [1.0] * 5) == 1.0
     assert speedup_of([2.0] * 3, [1.0] * 3) == 2.0
     assert speedup_of([0.5] * 3, [1.0] * 3) == 0.5
+
+
+def test_the_cost_models_next_choices_come_before_any_step():
+    call = Call(contract.matmul._definition, [tc.spec((4096, 4096), tc.bfloat16)] * 2 + [None], None, runs=False)
+    specialized = call.specialize()
+    arguments = specialized.variant.trace.program, find_target("cuda:sm_90a")
+    default = lowering.choose(*arguments, Schedule(), specialized.host.numbers).schedule()
+    rivals = lowering.rivals(*arguments, specialized.host.numbers)
+    assert rivals[0] == default and (("i", 256), ("j", 128), ("r", 64)) in [each.tiles for each in rivals[:4]]
+    assert Search([default], rivals).propose(len(rivals)) == rivals

@@ -31,3 +31,12 @@ def choose(program: Program, target: Target, schedule: Schedule, sample: Sample,
     from tilecast.lowering.cpu import choose_for_cpu
 
     return choose_for_cpu(program, target, schedule, {} if general else sample)
+
+
+def rivals(program: Program, target: Target, sample: Sample) -> list[Schedule]:
+    """Schedules that a cost model ranks near the default, the best first, where the back end has such a list."""
+    if not isinstance(target, GpuTarget):
+        return []
+    from tilecast.lowering.gpu import rival_schedules
+
+    return rival_schedules(program, target, sample)

@@ -73,7 +73,7 @@ def tune(
     budget: float,
     executor: Executor | None,
     progress: bool | None,
-    strategy: Callable[[Sequence[Schedule], Refit], Search] = Search,
+    strategy: Callable[[Sequence[Schedule], Sequence[Schedule], Refit], Search] = Search,
 ) -> Tuning:
     """The search starts from the back end's choices under `schedule`. Speeds are always against the default."""
     if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 < budget < math.inf:
@@ -90,7 +90,10 @@ def tune(
     key = tuning_key(specialized, call.arguments, device)
     earlier = results.read(path).get(key)
     start = definition.lower(specialized, device.target, schedule).choices.schedule()
-    search = strategy([earlier.schedule, start] if earlier else [start], partial(_refit, specialized, device.target))
+    rivals = lowering.rivals(specialized.variant.trace.program, device.target, specialized.host.numbers)
+    search = strategy(
+        [earlier.schedule, start] if earlier else [start], rivals, partial(_refit, specialized, device.target)
+    )
     job = pack_job(Rehearsal.of(definition, values), device.name)
     tuning = Tuning(key.kernel, device.name, None, (), path)
 

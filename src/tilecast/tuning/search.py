@@ -39,13 +39,15 @@ def speedup_of(default: Sequence[float], candidate: Sequence[float]) -> float:
 
 
 class Search:
-    """Tries the neighbours of the fastest schedule so far, then those of the next fastest.
+    """Tries the `starts` and their `rivals`, then the neighbours of the fastest so far, then those of the next.
 
     `refit` gives a schedule the stages, warps and so on that suit its tiles.
     """
 
-    def __init__(self, starts: Sequence[Schedule], refit: Refit = lambda schedule: schedule) -> None:
-        self._starts, self._refit = starts, cache(refit)
+    def __init__(
+        self, starts: Sequence[Schedule], rivals: Sequence[Schedule] = (), refit: Refit = lambda schedule: schedule
+    ) -> None:
+        self._starts, self._rivals, self._refit = starts, rivals, cache(refit)
         self._origins: dict[Schedule, Schedule | None] = {}
         self._speeds: dict[Schedule, float] = {}
         self._failed: list[Schedule] = []
@@ -88,7 +90,7 @@ class Search:
 
     def _in_order(self) -> Iterator[tuple[Schedule, Schedule | None]]:
         """Each with the schedule that it is a step from. Until one works, the search goes on from those that fail."""
-        yield from ((start, None) for start in self._starts)
+        yield from ((start, None) for start in (*self._starts, *self._rivals))
         ranked = sorted(self._speeds, key=self._speeds.__getitem__, reverse=True)
         promising = [each for each in ranked if self._speeds[each] >= _WORTH_EXPLORING * self._speeds[ranked[0]]]
         for origin in [*promising, self._starts[-1], *([] if ranked else sorted(self._failed, key=_footprint))]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from tilecast.errors import KernelError
 from tilecast.ir.analysis import once_each
@@ -32,6 +33,7 @@ from tilecast.lowering.splitting import split_reductions
 from tilecast.targets.target import GpuTarget, Target
 
 LARGEST_TILE = 1 << 18
+MOST_RIVALS = 12
 
 
 def choose_for_gpu(
@@ -54,6 +56,16 @@ def choose_for_gpu(
     packed = bool(schedule.argument_buffer and target.buffer_slots)
     alignment = Alignment(frozenset(), frozenset()) if general else observe_alignment(program, sample)
     return GpuChoices(alignment, tuple(choices), frozenset(repacked.items()), named, packed, target.warp)
+
+
+def rival_schedules(program: Program, target: GpuTarget, sample: Sample) -> list[Schedule]:
+    """The cost model's next best choices for the last grid of products."""
+    default = choose_for_gpu(program, target, Schedule(), sample)
+    for grid, choice in reversed(list(zip(_grids(tile_long_sums(program)), default.grids))):
+        if choice.stages > 1 and not target.wave_matrices:
+            ranked = tile_products(grid, target, Schedule(), measure_extents(grid, sample), engine=choice.engine)
+            return [replace(default, grids=(each,)).schedule() for each in islice(ranked, MOST_RIVALS)]
+    return []
 
 
 def _grids(program: Program) -> list[Grid]:
@@ -93,7 +105,7 @@ def _choose(grid: Grid, target: GpuTarget, schedule: Schedule, extents: Extents,
 
             known[key] = tile_waves(grid, target, schedule, extents)
         else:
-            known[key] = tile_products(grid, target, schedule, extents, engine=engine and target.copy_engine)
+            known[key] = next(tile_products(grid, target, schedule, extents, engine=engine and target.copy_engine))
     elif key not in known:
         known[key] = tile_stream(grid, target, schedule, extents, {})
     return known[key]

@@ -31,6 +31,7 @@ SIDES = (16, 32, 64, 128, 256)
 SPLITS = (1, 2, 4, 8, 16, 32, 64)
 PACKED_DEPTHS = (128, 256, 512)
 THIN, THIN_DEPTH = 16, 1024
+MISJUDGED = 1.6
 BARRIER_BYTES = 1024
 GROUP_COLUMNS = 16
 NARROWER_COST = 0.85
@@ -49,17 +50,23 @@ class _Rules:
 _RULES: dict[Family, _Rules] = {"group": _Rules(128, 176, 8), "warp": _Rules(64, 128, 4), "plain": _Rules(64, 64, 3)}
 
 
-def tile_products(grid: Grid, target: GpuTarget, schedule: Schedule, extents: Extents, *, engine: bool) -> GridChoice:
-    """`engine` says that the copy engine can load the operands, without which groups of warps gain nothing."""
+def tile_products(
+    grid: Grid, target: GpuTarget, schedule: Schedule, extents: Extents, *, engine: bool
+) -> Iterator[GridChoice]:
+    """The fastest candidate, and then those that the model may have misjudged, in its order.
+
+    `engine` says that the copy engine can load the operands, without which groups of warps gain nothing.
+    """
     allowed = [each for each in families(target, schedule.instruction) if each != "group" or engine]
     for family in (*allowed, "plain"):
         search = Search(grid, target, schedule, extents, family)
         kinds = {each.instruction.asynchronous for each in search.products if each.instruction}
         if (family != "plain" and (family == "group") not in kinds) or (family == "group" and search.thin):
             continue
-        if best := min(search.candidates(), key=lambda each: each[0], default=None):
-            return search.finish(best[1])
-    return tile_stream(grid, target, schedule, extents, {})
+        if priced := sorted(search.candidates(), key=lambda each: each[0]):
+            yield from (search.finish(choice) for price, choice in priced if price <= MISJUDGED * priced[0][0])
+            return
+    yield tile_stream(grid, target, schedule, extents, {})
 
 
 class Search:

@@ -31,7 +31,7 @@ def tile_waves(grid: Grid, target: GpuTarget, schedule: Schedule, extents: Exten
     search = _WaveSearch(grid, target, schedule, extents)
     best = min(search.candidates(), key=lambda each: each[0], default=None) if search.units else None
     if best is None:
-        return tile_products(grid, target, replace(schedule, instruction=PLAIN), extents, engine=False)
+        return next(tile_products(grid, target, replace(schedule, instruction=PLAIN), extents, engine=False))
     assembly, accumulators = bool(schedule.assembly), schedule.accumulators
     return replace(search.finish(best[1]), exchanged=search.exchanged, assembly=assembly, accumulators=accumulators)
 
