@@ -1,4 +1,7 @@
-"""Lowers one grid to one launch."""
+"""Lowers one grid to one launch.
+
+Much of a first compile goes on importing passes, so those that few targets need come only when they do.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -50,37 +53,12 @@ def lower_grid(
     grid: Grid, name: str, choice: GridChoice, target: GpuTarget, host: Builder, *, index: DType, fast_math: bool
 ) -> Launch:
     """`host` takes what the launch needs worked out before it: counts of programs, and tensor maps."""
-    # Most of a first compile goes on importing passes, so those that few targets need come only when they do.
-    if target.bindings:
-        from tilecast.lowering.gpu.words import lower_to_words
-        from tilecast.lowering.gpu.words.bools import store_bools_as_bytes
-    if target.wave_matrices:
-        from tilecast.lowering.gpu.waves.dots import select_wave_instructions
-        from tilecast.lowering.gpu.waves.versions import mask_last_steps
-
     body = prune_block(fix_tile_sizes(grid, choice, index))
-    body = stream_last_passes(body)
-    body = store_bools_as_bytes(body) if target.bindings else body
-    body = slice_dots(body, choice, target)
-    body = use_images(body, choice.images, host)
-    body = (select_wave_instructions if target.wave_matrices else select_matrix_instructions)(body, target, choice)
+    body = _select_instructions(body, choice, target, host)
     body, blocks = number_programs(body, grid, choice, host)
-    if choice.engine:
-        body = split_roles(body, choice, host)
-    elif target.asynchronous_copies and choice.stages > 1:
-        body = copy_ahead(body, choice.stages)
-    if choice.stages > 1:
-        body = load_ahead(body)
+    body = _fill_rings(body, choice, target, host)
     unordered = lone_stores(body)
-    body = batch_steps(load_before_reducing(body, choice.threads), choice.threads)
-    body = delay_last_dots(body)
-    body = mask_last_steps(body) if target.wave_matrices else skip_idle_masks(body)
-    if fast_math:
-        body = reassociate(body)
-    if target.slow_maximum:
-        body = reduce_by_rank(body)
-    if not target.wave_matrices:
-        body = guard_masks(body)
+    body = _rearrange_loops(body, choice, target, fast_math=fast_math)
     producers = producer_threads(body, choice, target)
     offloader = StoreOffloader(body, host, target.subgroup) if producers else None
     body = assign_layouts(body, choice.threads, target.warp, offloader)
@@ -109,7 +87,51 @@ def lower_grid(
     )
     if needs_argument_buffer(launch, grid, target, asked=choice.argument_buffer):
         return replace(launch, argument_buffer=True)
-    return lower_to_words(launch, target, fast_math=fast_math) if target.bindings else launch
+    if target.bindings:
+        from tilecast.lowering.gpu.words import lower_to_words
+
+        return lower_to_words(launch, target, fast_math=fast_math)
+    return launch
+
+
+def _select_instructions(body: Block, choice: GridChoice, target: GpuTarget, host: Builder) -> Block:
+    body = stream_last_passes(body)
+    if target.bindings:
+        from tilecast.lowering.gpu.words.bools import store_bools_as_bytes
+
+        body = store_bools_as_bytes(body)
+    body = slice_dots(body, choice, target)
+    body = use_images(body, choice.images, host)
+    if target.wave_matrices:
+        from tilecast.lowering.gpu.waves.dots import select_wave_instructions
+
+        return select_wave_instructions(body, target, choice)
+    return select_matrix_instructions(body, target, choice)
+
+
+def _fill_rings(body: Block, choice: GridChoice, target: GpuTarget, host: Builder) -> Block:
+    if choice.engine:
+        body = split_roles(body, choice, host)
+    elif target.asynchronous_copies and choice.stages > 1:
+        body = copy_ahead(body, choice.stages)
+    return load_ahead(body) if choice.stages > 1 else body
+
+
+def _rearrange_loops(body: Block, choice: GridChoice, target: GpuTarget, *, fast_math: bool) -> Block:
+    body = load_before_reducing(body, choice.threads)
+    body = batch_steps(body, choice.threads)
+    body = delay_last_dots(body)
+    if target.wave_matrices:
+        from tilecast.lowering.gpu.waves.versions import mask_last_steps
+
+        body = mask_last_steps(body)
+    else:
+        body = skip_idle_masks(body)
+    if fast_math:
+        body = reassociate(body)
+    if target.slow_maximum:
+        body = reduce_by_rank(body)
+    return body if target.wave_matrices else guard_masks(body)
 
 
 def _arguments(body: Block) -> list[Value]:

@@ -9,6 +9,7 @@ from tilecast.ir.analysis import once_each
 from tilecast.ir.ops import For, While, results_of, walk
 from tilecast.ir.tile import Access, Atomic, Dot, Grid, GridAxis, Load, TileLoop, accessed
 from tilecast.ir.values import Axis, Dimension, Shape, Value
+from tilecast.layout.shared import LINE_BYTES
 from tilecast.lowering.gpu.alignment import accesses, element_bits, loops_of, number
 from tilecast.lowering.gpu.choices import GridChoice, padded
 from tilecast.lowering.gpu.programs import MOST_BLOCKS
@@ -18,7 +19,6 @@ from tilecast.lowering.splitting import find_reduction
 from tilecast.targets.target import GpuTarget
 
 UNKNOWN_EXTENT = 4096
-LINE_BITS = 1024
 WIDEST_ROW = 512
 MOST_PER_THREAD = 64
 LEAST_SHARE = 8
@@ -153,7 +153,7 @@ def tile_stream(
         inner = inner_axis(op.array, op.indices)
         narrowest = min(narrowest, max(element_bits(op.array), 16)) if accessed(op).shape else narrowest
         if inner is not None and isinstance(axis := accessed(op).shape[inner], Axis):
-            lines[axis] = max(lines.get(axis, 0), LINE_BITS // max(element_bits(op.array), 16))
+            lines[axis] = max(lines.get(axis, 0), 8 * LINE_BYTES // max(element_bits(op.array), 16))
     sequential = [axis for axis in steps if axis not in parallel]
     unrolled = any(isinstance(op, Dot) for op in walk(grid))
     colliding = [op for op in accesses(grid) if isinstance(op, Atomic) and op.result.shape and _collides(op, parallel)]

@@ -9,14 +9,13 @@ from tilecast.ir.ops import Extern, For, If, results_of, walk
 from tilecast.ir.tile import Access, Array, Atomic, Load, Store, accessed
 from tilecast.ir.values import Type, Value, as_value, constant
 from tilecast.layout.distributed import Digit, Layout, digits
-from tilecast.lowering.gpu.alignment import unit_axis
 from tilecast.lowering.gpu.lanes.places import Places
-from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, per_word
+from tilecast.lowering.gpu.lanes.registers import Registers, nibble, per_word
 from tilecast.lowering.gpu.lanes.shared import exchange
 from tilecast.lowering.gpu.lanes.tallies import tally_if_small
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 from tilecast.lowering.gpu.ops import EachValid, count_of
-from tilecast.lowering.gpu.vectors import access_width, repeats
+from tilecast.lowering.gpu.vectors import access_width, inner_axis, repeats
 
 MANY_LOADS = 16
 
@@ -57,7 +56,7 @@ def _arranged(thread: Thread, op: Access) -> tuple[Places, int]:
     if isinstance(op, Load):
         layout = without_repeats(tile)
     if width > 1:
-        inner = op.indices[unit_axis(op.array, op.indices) or 0].along or 0
+        inner = inner_axis(op.array, op.indices) or 0
         width = min(width, layout.run(inner))
         width = width if width >= per_word(tile.dtype) else 1
         layout = layout.reordered(digits(inner, width))
@@ -70,7 +69,7 @@ def _by_vectors(op: Access, places: Places, width: int, move: Callable[[int], No
     if remaining is None:
         move(width)
     else:
-        length = accessed(op).sizes[op.indices[unit_axis(op.array, op.indices) or 0].along or 0]
+        length = accessed(op).sizes[inner_axis(op.array, op.indices) or 0]
         places.thread.builder.branch(remaining >= length, lambda: move(width), lambda: move(1))
 
 
@@ -91,8 +90,7 @@ def load(thread: Thread, op: Load) -> None:
         offset = places.offset(e)
         if not array.packed:
             return builder.read(pointer, offset, hint=op.hint)
-        byte = builder.read(pointer, offset >> 1, hint=op.hint).cast(dtypes.uint32)
-        return from_bits(byte >> ((offset & 1) * 4).cast(dtypes.uint32), array.dtype)
+        return nibble(builder.read(pointer, offset >> 1, hint=op.hint), offset, array.dtype)
 
     def guarded(e: Value) -> Sequence[Value]:
         return builder.branch(places.inside(e), lambda: [one(e)], lambda: [thread.element(op.fill, places.layout, e)])

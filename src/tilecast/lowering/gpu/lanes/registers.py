@@ -52,6 +52,11 @@ def from_bits(word: Value, dtype: DType) -> Value:
     return word.cast(dtypes.raw(dtype)).bitcast(dtype)
 
 
+def nibble(byte: Value, offset: Value, dtype: DType) -> Value:
+    """The packed element at `offset`, from the byte that holds it."""
+    return from_bits(byte.cast(dtypes.uint32) >> ((offset & 1) * 4).cast(dtypes.uint32), dtype)
+
+
 @dataclass(frozen=True)
 class Registers:
     """An array in the order of `layout`. Where `packing` is above 1, it is of words that hold that many elements."""

@@ -13,7 +13,7 @@ from tilecast.ir.values import Facts, Type, Value, active, as_value
 from tilecast.layout import Digit, Layout, SharedLayout
 from tilecast.layout.distributed import digits, extent
 from tilecast.layout.shared import CHUNK_BYTES
-from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, per_word, to_bits, weighted
+from tilecast.lowering.gpu.lanes.registers import Registers, from_bits, nibble, per_word, weighted
 from tilecast.lowering.gpu.lanes.thread import Thread, layout_of
 
 WINDOW_BYTES = 32 << 10
@@ -60,8 +60,7 @@ class SharedTile:
     def read(self, offset: Value) -> Value:
         if self.layout.bits != 4:
             return active().read(self.memory, offset)
-        byte = to_bits(active().read(active().advance(self.pointer(offset), 0, dtypes.uint8)))
-        return from_bits(byte >> (offset % 2 * 4).cast(dtypes.uint32), self.memory.dtype)
+        return nibble(active().read(active().advance(self.pointer(offset), 0, dtypes.uint8)), offset, self.memory.dtype)
 
     def weights(self, row: Sequence[Digit]) -> list[int]:
         rank = len(self.layout.shape)
