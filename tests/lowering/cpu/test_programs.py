@@ -98,6 +98,7 @@ def test_tiles_keep_long_runs_beside_a_whole_axis_and_many_rows_beside_a_tiled_o
 
     tiles = dict(down_columns._lower("c:native", *[tc.spec((4096, 99), tc.float32)] * 2).choices.schedule().tiles)
     assert tiles["j"] >= 128 and tiles["i"] >= 32
+    assert scratch_bytes(down_columns, *[tc.spec((4096, 99), tc.complex128)] * 2) < 5 << 20
     x, y = whole(0, (4096, 333), np.float32), np.empty((4096, 333), np.float32)
     down_columns(x, y)
     same(y, x.cumsum(0) + x)

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import lcm, prod
 
+from tilecast import dtypes
 from tilecast.ir.analysis import users
 from tilecast.ir.ops import Op, results_of, walk
-from tilecast.ir.tile import Dot, Grid, Load, TileLoop
+from tilecast.ir.tile import Dot, Grid, Load, Store, TileLoop
 from tilecast.ir.values import Axis, Dimension, Shape, Value
 from tilecast.lowering.cpu.blocking import ROW_MULTIPLE, THIN, choose_blocking
 from tilecast.lowering.cpu.fusion import Nest, Steps
@@ -80,7 +81,7 @@ def choose_lengths(grid: Grid, target: CpuTarget, given: Mapping[Axis, int]) -> 
     # A tile with all three axes of a dot would be huge, should a transpose need it in scratch.
     kept = [value for value in tiles if steps.formulas.is_kept(value) or _rank(value.shape) > 2]
     _shrink(lengths, [axis for axis in free if axis in for_dots], kept)
-    _grow(lengths, [axis for axis in free if axis not in for_dots], grid, steps)
+    _grow(lengths, [axis for axis in free if axis not in for_dots], grid, steps, tiles)
     for axis in free:
         start, stop = bounds[axis]
         lengths[axis] = max(min(lengths[axis], stop.facts.high - start.facts.low), 1)
@@ -128,6 +129,12 @@ def _elements(shape: Shape, lengths: Mapping[Axis, int]) -> int:
     return prod(size if isinstance(size, int) else lengths[size] for size in shape)
 
 
+def _is_expanded_later(grid: Grid, tiles: list[Value]) -> bool:
+    """Splitting complex numbers and packing nibbles may put tiles in scratch that are only streamed now."""
+    packs = any(isinstance(op, Store) and op.array.packed for op in walk(grid.body))
+    return packs or any(dtypes.is_complex(each.dtype) for each in tiles)
+
+
 def _rank(shape: Shape) -> int:
     return len(shape) - shape.count(1)
 
@@ -144,25 +151,32 @@ def _shrink(lengths: dict[Axis, int], axes: list[Axis], kept: list[Value]) -> No
         lengths[axis] = round_up(lengths[axis] // 2, ROW_MULTIPLE if lengths[axis] % 3 == 0 else 1)
 
 
-def _grow(lengths: dict[Axis, int], axes: list[Axis], grid: Grid, steps: Steps) -> None:
+def _grow(lengths: dict[Axis, int], axes: list[Axis], grid: Grid, steps: Steps, tiles: list[Value]) -> None:
     """Doubles axes in turn, first those that memory runs along, while every tile stays within its limit."""
     limits, runs = _limits(grid, steps)
     ranks = {axis: max((_rank(shape) for shape in limits if axis in shape), default=0) for axis in axes}
     inner = [axis for axis in axes if (axis, ranks[axis]) in runs]
 
-    def double(group: Iterable[Axis], longest: int, bounds: Mapping[Shape, int]) -> bool:
+    def fits(axis: Axis, trial: Mapping[Axis, int], eased: Mapping[int, int]) -> bool:
+        kept = (each for each in tiles if eased and axis in each.shape and steps.formulas.is_kept(each))
+        return sum(_elements(each.shape, trial) * each.dtype.itemsize for each in kept) <= _KEPT_BYTES and all(
+            _elements(shape, trial) <= eased.get(most, most) for shape, most in limits.items() if axis in shape
+        )
+
+    def double(group: Iterable[Axis], longest: int, eased: Mapping[int, int]) -> bool:
         grew = False
         for axis in group:
-            trial = lengths | {axis: 2 * lengths[axis]}
-            if trial[axis] <= longest and all(_elements(s, trial) <= most for s, most in bounds.items() if axis in s):
-                lengths[axis], grew = trial[axis], True
+            if 2 * lengths[axis] <= longest and fits(axis, lengths | {axis: 2 * lengths[axis]}, eased):
+                lengths[axis], grew = 2 * lengths[axis], True
         return grew
 
     lengths |= dict.fromkeys(inner, steps.orientation.lanes)
     outer = [axis for axis in reversed(axes) if axis not in inner]
     for group, longest in ((inner, _LONG_ROW), (outer, _FEW_ROWS), (inner, _STREAMED), (outer, _STREAMED)):
-        while double(group, longest, limits):
+        while double(group, longest, {}):
             pass
+    if _is_expanded_later(grid, tiles):
+        return
     # Limits give way where runs would be short, beside a long axis that is taken whole, or a program would be tiny,
     # should its rows turn out short.
     for group, longest, eased in (
@@ -170,7 +184,7 @@ def _grow(lengths: dict[Axis, int], axes: list[Axis], grid: Grid, steps: Steps) 
         (inner, _LONG_ROW, {_STREAMED: 1 << 30}),
         (outer, 8 * _FEW_ROWS, {_STREAMED: 8 * _STREAMED}),
     ):
-        while double(group, longest, {shape: eased.get(most, most) for shape, most in limits.items()}):
+        while double(group, longest, eased):
             pass
 
 
