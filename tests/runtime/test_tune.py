@@ -1,13 +1,14 @@
 """The tuner on kernels whose work depends on the tile size, so that no assertion rests on a close timing."""
 
 import json
+from itertools import islice
 
 import numpy as np
 import pytest
 
 import tilecast as tc
 from tilecast.lowering.schedule import Schedule
-from tilecast.runtime import tune
+from tilecast.runtime import trials, tune
 from tilecast.runtime.rehearsal import Rehearsal
 from tilecast.runtime.trials import Batch, pack_job, run_trials
 from tilecast.tuning import search
@@ -53,9 +54,23 @@ def test_wrong_hanging_and_crashing_schedules_are_skipped():
     for size in WRONG, CRASHES, HANGS, FAST:  # compiled here, so that a busy machine is not taken for a hang
         Rehearsal.of(moody._definition, arguments()).launcher(tc.devices.find_device("cpu"), tiles(size))
     schedules = (*map(tiles, (WRONG, CRASHES, HANGS)), Schedule((("j", 8),)))
-    trials = list(run_trials(Batch(job, schedules, to_beat=1e9, timeout=2, budget=300)))
-    for trial, failure in zip(trials, ["x[0] is 2, not 1", "crashed", "hung", "no such loop"], strict=True):
+    outcomes = list(run_trials(Batch(job, schedules, to_beat=1e9, timeout=2, budget=300)))
+    for trial, failure in zip(outcomes, ["x[0] is 2, not 1", "crashed", "hung", "no such loop"], strict=True):
         assert failure in trial.failure
+
+
+@pytest.mark.parametrize(("gain", "credited"), [(1.25, [1.25, 1.0]), (2.0, [2.0, 2.0])])
+def test_a_schedule_that_idles_cores_wins_only_by_a_plain_gain(gain, credited, monkeypatch):
+    @tc.kernel
+    def double(x):
+        for i in tc.grid(x.shape[0]):
+            x[i] = x[i] * 2
+
+    monkeypatch.setenv("TILECAST_THREADS", "2")
+    monkeypatch.setattr(trials, "time_in_turn", lambda *_: ([gain] * 20, [1.0] * 20))
+    job = pack_job(Rehearsal.of(double._definition, (np.ones(1 << 18, np.int32),)), "cpu")
+    answers = trials._try_each(iter([job, (tiles(1 << 16), 1.02), (tiles(1 << 18), 1.02)]).__next__)
+    assert [trial.speedup for trial in islice(answers, 1, 3)] == credited
 
 
 def test_later_calls_use_the_winner(path, few_candidates):

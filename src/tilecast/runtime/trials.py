@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tilecast.devices import find_device
+from tilecast.devices.device import Device
 from tilecast.errors import DeviceError
 from tilecast.ir.program import Program
 from tilecast.ir.values import Value, constant
@@ -29,8 +30,9 @@ from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.benchmark import time_in_turn
 from tilecast.runtime.comparison import Expectation
 from tilecast.runtime.host import evaluate_host
-from tilecast.runtime.rehearsal import Rehearsal, SavedArray
+from tilecast.runtime.rehearsal import Rehearsal, SavedArray, Staged
 from tilecast.runtime.variants import Definition, Specialized, Variant
+from tilecast.targets.c import CpuTarget
 from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, Trial, speedup_of
 
 
@@ -193,4 +195,14 @@ def _try_each(listen: Callable[[], Any]) -> Iterator[float | Trial]:
             a_round = statistics.median(before) + statistics.median(after)
             patience = max(1.0, a_round * 1.5 * ENOUGH_ROUNDS) if gain < PLAIN_GAIN else 1.0
             before, after = time_in_turn(device, [default, candidate], 100, patience)
-        yield Trial(schedule, statistics.median(after), speedup_of(before, after))
+        speedup = speedup_of(before, after)
+        # On a machine that is busy with other work, a schedule that leaves cores idle seems no slower.
+        if speedup < PLAIN_GAIN and _cores_used(candidate(), device) < _cores_used(default(), device):
+            speedup = min(speedup, 1.0)
+        yield Trial(schedule, statistics.median(after), speedup)
+
+
+def _cores_used(staged: Staged, device: Device) -> int:
+    """By the last launch, on a CPU."""
+    steps = staged.prepared.plan.steps
+    return min(steps[-1].blocks, device.processors) if steps and isinstance(device.target, CpuTarget) else 0
