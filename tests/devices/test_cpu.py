@@ -112,3 +112,8 @@ def test_idle_results_stay_under_their_cap():
     held = [recycling.host_bytes(100 << 20) for _ in range(4)]
     del held
     assert 0 < sum(block.memory.size for block in recycling._idle) <= recycling.MOST_IDLE_BYTES
+
+
+def test_there_is_one_cpu_device():
+    with pytest.raises(tc.ArgumentError, match=r"(?s)no device cpu:1.*TILECAST_THREADS"):
+        tc.synchronize("cpu:1")

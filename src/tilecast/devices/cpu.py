@@ -170,6 +170,10 @@ _QUOTA = cgroup_quota()
 
 def open_device(detail: str) -> Device:
     """`cpu` runs `c:native`, and `cpu:<target>` another C target."""
+    if detail.isdecimal():
+        raise ArgumentError(
+            f"there is no device cpu:{detail}", "All cores are one device, `cpu`. TILECAST_THREADS limits them."
+        )
     target = find_target(detail or "c:native")
     if not isinstance(target, CpuTarget):
         raise ArgumentError(f"the cpu device cannot run {target.name}", f"Simulate it on `sim:{target.name}`.")
