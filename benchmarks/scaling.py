@@ -25,6 +25,7 @@ CASES: dict[str, tuple[Kernel, Callable[[int], Shapes]]] = {
     "matrix-vector": (kernels.matmul, lambda times: [(4096 * times, 4096), (4096,)]),
     "softmax, more rows": (kernels.softmax, lambda times: [(2048 * times, 4096)]),
     "softmax, longer rows": (kernels.softmax, lambda times: [(2048, 4096 * times)]),
+    "softmax, long rows": (kernels.softmax, lambda times: [(256, 32768 * times)]),
     "attention, longer": (kernels.attention, lambda times: [(1, 8, round(1024 * times**0.5), 64)] * 3),
 }
 
