@@ -13,9 +13,9 @@ from tilecast.ir.values import Value
 from tilecast.layout import Layout
 from tilecast.lowering.gpu.alignment import element_bits
 from tilecast.lowering.gpu.driver import GpuGrid
-from tilecast.lowering.gpu.instructions import PLAIN, families, has_instructions, usable_instructions
 from tilecast.lowering.gpu.ops import Acquire, Convert, CopyIn, Fill, Multiply, Offload, Ring, Stage
 from tilecast.lowering.gpu.passes import in_shared
+from tilecast.lowering.gpu.products.instructions import PLAIN, families, has_instructions, usable_instructions
 from tilecast.lowering.gpu.vectors import access_width, inner_axis
 from tilecast.targets.target import GpuTarget
 

@@ -8,7 +8,7 @@ from tests.contract import bf16, normal, wide
 
 import tilecast as tc
 from tilecast import kernels
-from tilecast.lowering.gpu import repack
+from tilecast.lowering.gpu.planning import repack
 
 
 @pytest.fixture(params=["sim:cuda:sm_90a", pytest.param("sim:cuda:sm_80", marks=pytest.mark.sample), "cuda"])

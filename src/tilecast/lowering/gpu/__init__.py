@@ -15,18 +15,18 @@ from tilecast.ir.values import Value
 from tilecast.lowering import expand
 from tilecast.lowering.assumptions import Assumption
 from tilecast.lowering.gpu.alignment import Alignment, accesses, assume_alignment, is_aligned, number, observe_alignment
-from tilecast.lowering.gpu.assumed import find_assumptions
 from tilecast.lowering.gpu.choices import GridChoice, TooLarge
-from tilecast.lowering.gpu.dot_tiling import fill_last_wave, tile_products
-from tilecast.lowering.gpu.dots import feeds_rows, main_load, untransposed
 from tilecast.lowering.gpu.driver import lower_grid
 from tilecast.lowering.gpu.images import choose_images, require_images
-from tilecast.lowering.gpu.instructions import families
-from tilecast.lowering.gpu.long_sums import tile_long_sums
-from tilecast.lowering.gpu.repack import repack_operands, worth_repacking
-from tilecast.lowering.gpu.slices import is_sliced
-from tilecast.lowering.gpu.tiling import Extents, count_programs, largest_tile, measure_extents, tile_stream
-from tilecast.lowering.gpu.unrolling import unroll_dots
+from tilecast.lowering.gpu.planning.assumed import find_assumptions
+from tilecast.lowering.gpu.planning.dot_tiling import fill_last_wave, tile_products
+from tilecast.lowering.gpu.planning.long_sums import tile_long_sums
+from tilecast.lowering.gpu.planning.repack import repack_operands, worth_repacking
+from tilecast.lowering.gpu.planning.tiling import Extents, count_programs, largest_tile, measure_extents, tile_stream
+from tilecast.lowering.gpu.products.dots import feeds_rows, main_load, untransposed
+from tilecast.lowering.gpu.products.instructions import families
+from tilecast.lowering.gpu.products.slices import is_sliced
+from tilecast.lowering.gpu.products.unrolling import unroll_dots
 from tilecast.lowering.record import note
 from tilecast.lowering.schedule import Sample, Schedule
 from tilecast.lowering.splitting import split_reductions

@@ -14,26 +14,26 @@ from tilecast.ir.prune import prune_block
 from tilecast.ir.tile import Grid
 from tilecast.ir.values import Value
 from tilecast.lowering.expand import expand_atomics
-from tilecast.lowering.gpu.algebra import reassociate
 from tilecast.lowering.gpu.argument_buffer import needs_argument_buffer
 from tilecast.lowering.gpu.barriers import SharedMemory, allocate_shared_memory, insert_barriers, lone_stores
 from tilecast.lowering.gpu.choices import GridChoice, TooLarge
-from tilecast.lowering.gpu.dots import select_matrix_instructions
 from tilecast.lowering.gpu.engine import split_roles
 from tilecast.lowering.gpu.engine.stores import StoreOffloader
 from tilecast.lowering.gpu.images import address_texels, use_images
 from tilecast.lowering.gpu.lanes.distribute import distribute_to_lanes, producer_threads
 from tilecast.lowering.gpu.layouts import assign_layouts
-from tilecast.lowering.gpu.masks import guard_masks, skip_idle_masks
-from tilecast.lowering.gpu.overlap import delay_last_dots, drop_blocked_turns
 from tilecast.lowering.gpu.passes import Pass
-from tilecast.lowering.gpu.pipeline import copy_ahead, load_ahead
+from tilecast.lowering.gpu.products.algebra import reassociate
+from tilecast.lowering.gpu.products.dots import select_matrix_instructions
+from tilecast.lowering.gpu.products.masks import guard_masks, skip_idle_masks
+from tilecast.lowering.gpu.products.overlap import delay_last_dots, drop_blocked_turns
+from tilecast.lowering.gpu.products.pipeline import copy_ahead, load_ahead
+from tilecast.lowering.gpu.products.slices import slice_dots
+from tilecast.lowering.gpu.products.waits import place_waits
 from tilecast.lowering.gpu.programs import LANE_BLOCK, number_programs
 from tilecast.lowering.gpu.ranks import reduce_by_rank
 from tilecast.lowering.gpu.sizes import fix_tile_sizes
-from tilecast.lowering.gpu.slices import slice_dots
 from tilecast.lowering.gpu.streams import batch_steps, load_before_reducing, reduce_after_loops, stream_last_passes
-from tilecast.lowering.gpu.waits import place_waits
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
 from tilecast.targets.target import GpuTarget

@@ -19,9 +19,9 @@ from tilecast.ir.values import Facts, Type, Value, constant
 from tilecast.layout import Layout
 from tilecast.lowering.gpu.alignment import accesses, number
 from tilecast.lowering.gpu.choices import GridChoice
-from tilecast.lowering.gpu.dots import untransposed
 from tilecast.lowering.gpu.ops import count_of
 from tilecast.lowering.gpu.passes import Pass
+from tilecast.lowering.gpu.products.dots import untransposed
 from tilecast.lowering.gpu.vectors import access_width, inner_axis, whole_vectors
 from tilecast.lowering.schedule import Sample
 from tilecast.targets.target import GpuTarget

@@ -11,7 +11,7 @@ from tilecast.ir.values import Type, Value
 from tilecast.layout import Digit, Layout
 from tilecast.lowering.gpu.ops import Fold, Multiply
 from tilecast.lowering.gpu.passes import Pass, needed_ops
-from tilecast.lowering.gpu.pipeline import load_ahead, loads_ahead
+from tilecast.lowering.gpu.products.pipeline import load_ahead, loads_ahead
 from tilecast.lowering.gpu.vectors import access_width
 
 MOST_AHEAD = 64

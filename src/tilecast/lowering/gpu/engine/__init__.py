@@ -15,7 +15,7 @@ from tilecast.lowering.gpu.engine.boxes import boxes_of
 from tilecast.lowering.gpu.engine.loads import Finder, Group
 from tilecast.lowering.gpu.ops import Boxes, Fill, Roles, Trim, Unload, count_of
 from tilecast.lowering.gpu.passes import Pass
-from tilecast.lowering.gpu.pipeline import RingReader, new_ring
+from tilecast.lowering.gpu.products.pipeline import RingReader, new_ring
 
 
 def split_roles(body: Block, choice: GridChoice, host: Builder) -> Block:

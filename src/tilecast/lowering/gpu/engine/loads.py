@@ -13,7 +13,7 @@ from tilecast.layout import Layout, SharedLayout
 from tilecast.lowering.gpu.engine.boxes import can_describe
 from tilecast.lowering.gpu.ops import Multiply, Stage, count_of
 from tilecast.lowering.gpu.passes import is_dot_loop
-from tilecast.lowering.gpu.pipeline import ring_layout
+from tilecast.lowering.gpu.products.pipeline import ring_layout
 from tilecast.lowering.gpu.programs import is_program_loop
 
 MOST_WORDS = 64

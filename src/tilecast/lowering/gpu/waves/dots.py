@@ -14,9 +14,9 @@ from tilecast.layout import Digit, Layout, SharedLayout
 from tilecast.layout.distributed import digits
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
 from tilecast.lowering.gpu.choices import GridChoice
-from tilecast.lowering.gpu.dots import Select, contiguous_axis, feeds_rows, main_load, untransposed
 from tilecast.lowering.gpu.lanes.registers import per_word
 from tilecast.lowering.gpu.ops import Multiply
+from tilecast.lowering.gpu.products.dots import Select, contiguous_axis, feeds_rows, main_load, untransposed
 from tilecast.lowering.gpu.vectors import access_width, whole_vectors
 from tilecast.lowering.gpu.waves.plans import WavePlan, plan_waves, units_for
 from tilecast.lowering.gpu.waves.scales import Scaled, block_scales, is_blocked, scaled_operands

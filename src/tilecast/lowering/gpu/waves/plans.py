@@ -15,8 +15,8 @@ from tilecast.ir.ops import Elementwise
 from tilecast.ir.tile import Dot
 from tilecast.layout.distributed import Digit, Layout, digits
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES
-from tilecast.lowering.gpu.instructions import deal_units
 from tilecast.lowering.gpu.ops import DotPlan
+from tilecast.lowering.gpu.products.instructions import deal_units
 from tilecast.lowering.gpu.waves.scales import BLOCK, Scaled
 from tilecast.matrix import Instruction
 from tilecast.matrix.amd.instruction import AmdInstruction

@@ -8,10 +8,10 @@ from tilecast.errors import ArgumentError
 from tilecast.ir.tile import Grid, TileLoop
 from tilecast.ir.values import Dimension
 from tilecast.lowering.gpu.choices import GridChoice
-from tilecast.lowering.gpu.costs import SHARED_BYTES, Needs, Product
-from tilecast.lowering.gpu.dot_tiling import Search, tile_products
-from tilecast.lowering.gpu.instructions import PLAIN
-from tilecast.lowering.gpu.tiling import Extents, scheduled_threads
+from tilecast.lowering.gpu.planning.costs import SHARED_BYTES, Needs, Product
+from tilecast.lowering.gpu.planning.dot_tiling import Search, tile_products
+from tilecast.lowering.gpu.planning.tiling import Extents, scheduled_threads
+from tilecast.lowering.gpu.products.instructions import PLAIN
 from tilecast.lowering.gpu.waves.dots import KEPT_REGISTERS
 from tilecast.lowering.gpu.waves.plans import Unit, units_for
 from tilecast.lowering.gpu.waves.scales import scaled_operands

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from tilecast import dtypes
 from tilecast.ir.ops import Block, For, Op
 from tilecast.ir.values import Facts, Value, constant
-from tilecast.lowering.gpu.masks import Assuming, idle_masks
 from tilecast.lowering.gpu.passes import Pass, is_dot_loop
+from tilecast.lowering.gpu.products.masks import Assuming, idle_masks
 
 
 def mask_last_steps(body: Block) -> Block:

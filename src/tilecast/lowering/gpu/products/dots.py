@@ -9,9 +9,9 @@ from tilecast.ir.values import Type, Value, active, constant
 from tilecast.layout import Layout, SharedLayout
 from tilecast.lowering.gpu.alignment import unit_axis
 from tilecast.lowering.gpu.choices import GridChoice
-from tilecast.lowering.gpu.instructions import plan_dot, usable_instructions, with_long_runs
 from tilecast.lowering.gpu.ops import DotPlan, Multiply, Stage
 from tilecast.lowering.gpu.passes import Pass
+from tilecast.lowering.gpu.products.instructions import plan_dot, usable_instructions, with_long_runs
 from tilecast.targets.target import GpuTarget
 
 

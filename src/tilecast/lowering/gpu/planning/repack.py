@@ -12,9 +12,9 @@ from tilecast.ir.values import Axis, Facts, Type, Value, constant
 from tilecast.layout.shared import LINE_BYTES
 from tilecast.lowering.gpu.alignment import VECTOR_BYTES, is_aligned, number, unit_axis
 from tilecast.lowering.gpu.choices import Family
-from tilecast.lowering.gpu.dots import untransposed
-from tilecast.lowering.gpu.instructions import usable_instructions
-from tilecast.lowering.gpu.tiling import Extents
+from tilecast.lowering.gpu.planning.tiling import Extents
+from tilecast.lowering.gpu.products.dots import untransposed
+from tilecast.lowering.gpu.products.instructions import usable_instructions
 from tilecast.lowering.schedule import Sample
 from tilecast.targets.target import GpuTarget
 

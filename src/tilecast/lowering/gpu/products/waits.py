@@ -11,8 +11,8 @@ from tilecast.ir.ops import Block, Elementwise, For, If, Op, blocks_of, results_
 from tilecast.ir.tile import Arrange, Iota, Load
 from tilecast.ir.values import Value, constant
 from tilecast.lowering.gpu.ops import Acquire, Await, Convert, Multiply, Release, Ring, Stage, Stagger, Unload
-from tilecast.lowering.gpu.overlap import head_start
 from tilecast.lowering.gpu.passes import Pass, in_shared
+from tilecast.lowering.gpu.products.overlap import head_start
 
 
 def place_waits(body: Block) -> Block:

@@ -4,7 +4,7 @@ from tilecast.ir.ops import Op
 from tilecast.ir.program import Program
 from tilecast.ir.rewrite import Rewriter
 from tilecast.ir.tile import Dot
-from tilecast.lowering.gpu.dots import add_along_last
+from tilecast.lowering.gpu.products.dots import add_along_last
 
 
 def unroll_dots(program: Program, dots: set[Op]) -> Program:

@@ -9,9 +9,9 @@ from tilecast.ir.lane import Intrinsic
 from tilecast.ir.ops import Block, Elementwise, For, Op, operands_of, results_of, walk
 from tilecast.ir.tile import Arrange, Iota
 from tilecast.ir.values import Value, constant
-from tilecast.lowering.gpu.bounds import Bounds
 from tilecast.lowering.gpu.ops import Multiply, Ring
 from tilecast.lowering.gpu.passes import Pass, in_shared, is_dot_loop
+from tilecast.lowering.gpu.products.bounds import Bounds
 
 
 def skip_idle_masks(body: Block) -> Block:

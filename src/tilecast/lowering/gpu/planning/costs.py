@@ -12,9 +12,9 @@ from tilecast.ir.tile import Dot, Grid, Load, TileLoop
 from tilecast.ir.values import Dimension, Value
 from tilecast.lowering.gpu.alignment import element_bits
 from tilecast.lowering.gpu.choices import Family, GridChoice
-from tilecast.lowering.gpu.dots import main_load, untransposed
-from tilecast.lowering.gpu.instructions import usable_instructions
-from tilecast.lowering.gpu.tiling import Extents
+from tilecast.lowering.gpu.planning.tiling import Extents
+from tilecast.lowering.gpu.products.dots import main_load, untransposed
+from tilecast.lowering.gpu.products.instructions import usable_instructions
 from tilecast.matrix import Instruction
 from tilecast.targets.target import GpuTarget
 

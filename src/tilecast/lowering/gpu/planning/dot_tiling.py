@@ -9,12 +9,9 @@ from tilecast.ir.tile import Grid
 from tilecast.ir.values import Axis, Dimension
 from tilecast.lowering.gpu.alignment import loops_of, number
 from tilecast.lowering.gpu.choices import Family, GridChoice
-from tilecast.lowering.gpu.costs import Needs, Product, estimate, find_products, total_cycles
-from tilecast.lowering.gpu.dots import feeds_rows
-from tilecast.lowering.gpu.instructions import PROMOTED_WIDTH, families, is_promoted
 from tilecast.lowering.gpu.lanes.rings import BOX_BYTES
-from tilecast.lowering.gpu.programs import can_pair, paired_axis
-from tilecast.lowering.gpu.tiling import (
+from tilecast.lowering.gpu.planning.costs import Needs, Product, estimate, find_products, total_cycles
+from tilecast.lowering.gpu.planning.tiling import (
     MOST_PER_THREAD,
     Extents,
     count_programs,
@@ -23,6 +20,9 @@ from tilecast.lowering.gpu.tiling import (
     shapes_of,
     tile_stream,
 )
+from tilecast.lowering.gpu.products.dots import feeds_rows
+from tilecast.lowering.gpu.products.instructions import PROMOTED_WIDTH, families, is_promoted
+from tilecast.lowering.gpu.programs import can_pair, paired_axis
 from tilecast.lowering.schedule import Sample, Schedule
 from tilecast.lowering.splitting import find_reduction
 from tilecast.targets.target import GpuTarget
