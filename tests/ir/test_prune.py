@@ -61,3 +61,26 @@ def test_a_long_chain_needs_no_recursion():
         return [value]
 
     assert len(pruned(body)[1]) == 3000
+
+
+@pytest.mark.parametrize(
+    ("space", "use", "names"),
+    [
+        ("private", lambda builder, variable: [], []),
+        ("private", lambda builder, variable: [builder.read(variable)], ["Declare", "add", "Write", "Read"]),
+        (
+            "private",
+            lambda builder, variable: [builder.read(builder.advance(variable, 1))],
+            ["Declare", "add", "Write", "Advance", "Read"],
+        ),
+        ("shared", lambda builder, variable: [], ["Declare", "add", "Write"]),
+    ],
+    ids=["unread", "read", "read through a pointer", "shared"],
+)
+def test_a_write_goes_only_if_nothing_can_read_it(space, use, names):
+    def body(builder, x, _):
+        variable = builder.declare("variable", int32, 2, space)
+        builder.write(variable, 1, x + 1)
+        return use(builder, variable)
+
+    assert pruned(body)[1] == names

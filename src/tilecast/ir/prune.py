@@ -1,7 +1,8 @@
-"""Removes work whose results nothing uses, values that loops carry for nothing included."""
+"""Removes work whose results nothing uses, values that loops carry and variables that nothing reads included."""
 
 from dataclasses import replace
 
+from tilecast.ir.lane import Declare, Write
 from tilecast.ir.ops import Block, For, Function, If, Op, While, blocks_of, carried_params, operands_of, results_of
 from tilecast.ir.program import Launch, Program
 from tilecast.ir.tile import TileLoop
@@ -25,11 +26,22 @@ class _Liveness:
         self.ops: set[Op] = set()
         self.parents: dict[Op, Op | None] = {}
         self.producers: dict[Value, Op] = {}
-        self.linked: dict[Value, list[Value]] = {}
+        self.linked: dict[Value, list[Value | Op]] = {}
         self.index(block, None)
-        pending: list[Value | Op] = [*block.yields, *(op for op in self.parents if op.effect == "writes")]
+        local = dict.fromkeys(op for op in self.parents if isinstance(op, Write) and self.is_local(op.memory))
+        for write in local:
+            self.linked.setdefault(write.memory, []).append(write)
+        effects = (op for op in self.parents if op.effect == "writes" and op not in local)
+        pending: list[Value | Op] = [*block.yields, *effects]
         while pending:
             pending += self.mark(pending.pop())
+        for write in local:
+            if write not in self.ops:
+                write.value.named(write.memory.name)
+
+    def is_local(self, memory: Value) -> bool:
+        """Whether nothing can see this memory but through this very value, within the block."""
+        return memory.type.space == "private" and isinstance(self.producers.get(memory), Declare)
 
     def index(self, block: Block, parent: Op | None) -> None:
         for op in block.ops:
