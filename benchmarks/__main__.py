@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--shuffle", type=int, metavar="SEED", help="tune from a random start, in random order, without the default")
     add("--timeout", type=float, metavar="SECONDS", help="when a step counts as hung (default: 30 on a GPU, else 120)")
     add("--plot", type=Path, metavar="IMAGE", help="draw the results of --json, or of --from")
-    add("--from", dest="files", type=Path, nargs="+", metavar="FILE", help="plot these results, and measure nothing")
+    add("--from", dest="files", type=Path, nargs="+", metavar="FILE", help="print these results as Markdown tables")
     return parser
 
 
@@ -81,7 +81,7 @@ def _run(options: argparse.Namespace) -> bool:
 def main(arguments: list[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
-    if (options.files and not options.plot) or (options.plot and not (options.files or options.json)):
+    if options.plot and not (options.files or options.json):
         parser.error("--plot goes with --json or --from")
     if options.shuffle is not None and not options.tune:
         parser.error("--shuffle goes with --tune")
@@ -90,6 +90,8 @@ def main(arguments: list[str] | None = None) -> int:
         os.environ["TILECAST_TUNING"] = os.path.join(cache, "untuned.json")
         try:
             passed = bool(options.files) or _run(options)
+            for file in options.files or ():
+                print(*report.markdown(file), sep="\n", end="\n\n")
             if options.plot:
                 report.plot(options.files or [options.json], options.plot)
         except ModuleNotFoundError as error:

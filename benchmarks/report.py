@@ -1,4 +1,4 @@
-"""Results as lines of a table, and as a plot."""
+"""Results as lines of text, as a table for the docs, and as a plot."""
 
 import json
 import re
@@ -12,9 +12,7 @@ HEADING = f"{'case and contender':38}{'time':>10}{'rate':>15}{'ratio':>7}{'floor
 
 
 def lines(result: Result) -> Iterator[str]:
-    rivals = [entry for entry in result.entries if entry.role != "tilecast"]
-    timed = [f"{entry.name} {duration(entry.seconds)}" for entry in rivals if entry.seconds and not entry.failure]
-    yield f"{result.case}  [{', '.join(timed)}]" if timed else result.case
+    yield f"{result.case}  [{peers}]" if (peers := _peers(result)) else result.case
     if result.failure:
         yield f"  FAILED {_summary(result.failure)}"
     for entry in result.entries:
@@ -27,6 +25,11 @@ def lines(result: Result) -> Iterator[str]:
             yield f"  {entry.name:36}{speed}{ratio:>7}{floor:>6}{verdict}"
     if result.tuned is not None:
         yield f"    tuned is {json.dumps(result.tuned) if result.tuned else 'the default'}"
+
+
+def _peers(result: Result) -> str:
+    timed = (entry for entry in result.entries if entry.role != "tilecast" and entry.seconds and not entry.failure)
+    return ", ".join(f"{entry.name} {duration(entry.seconds)}" for entry in timed)
 
 
 def _summary(failure: str) -> str:
@@ -42,6 +45,21 @@ def _rate(result: Result, entry: Entry) -> str:
     rate = result.work / entry.seconds
     scale, prefix = (1e12, "T") if rate >= 1e13 else (1e9, "G")
     return f"{rate / scale:.1f} {prefix}{result.unit}/s"
+
+
+def markdown(file: Path) -> Iterator[str]:
+    """A row for each case's first kernel."""
+    yield "| Case | Time | Rate | Peers | Ratio | Floor |\n|---|--:|--:|---|--:|--:|"
+    for fields in json.loads(file.read_text(encoding="utf-8"))["results"]:
+        result = Result(**fields | {"entries": [Entry(**entry) for entry in fields["entries"]]})
+        ours = next((entry for entry in result.entries if entry.role == "tilecast"), None)
+        floor = f"{result.floor:.2f}" if result.floor else ""
+        if ours is None or not ours.ratio:
+            yield f"| `{result.case}` | failed | | | | {floor} |"
+            continue
+        ratio = f"{ours.ratio:.2f}{' **below**' if ours.ratio < (result.floor or 0) else ''}"
+        cells = f"`{result.case}`", duration(ours.seconds), _rate(result, ours), _peers(result), ratio, floor
+        yield f"| {' | '.join(cells)} |"
 
 
 def plot(files: Sequence[Path], image: Path) -> None:
