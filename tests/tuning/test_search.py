@@ -58,6 +58,15 @@ def test_new_tiles_get_the_stages_that_suit_them():
     assert tried == [(128, 2), (32, 8), (64, start.stages + 1), (64, start.stages - 1)]
 
 
+def test_tiles_that_lose_the_ring_come_last():
+    def refit(schedule):
+        return Schedule(schedule.tiles, stages=2 if dict(schedule.tiles)["i"] <= 64 else None)
+
+    search = Search([Schedule((("i", 64),), stages=2)], refit=refit)
+    search.record(Trial(*search.propose(1), 1.0, 1.0))
+    assert [dict(each.tiles)["i"] for each in search.propose(9)] == [32, 64, 64, 48, 128, 256, 96]
+
+
 def test_a_gain_within_the_noise_is_none():
     assert speedup_of([1.1] * 20, [1.0] * 19 + [9.0]) == 1.1
     assert speedup_of([1.1] * 20, [1.0] * 12 + [1.3] * 8) == 1.0
@@ -74,3 +83,4 @@ def test_the_cost_models_next_choices_come_before_any_step():
     rivals = lowering.rivals(*arguments, specialized.host.numbers)
     assert rivals[0] == default and (("i", 256), ("j", 128), ("r", 64)) in [each.tiles for each in rivals[:4]]
     assert Search([default], rivals).propose(len(rivals)) == rivals
+    assert (("i", 128), ("j", 224), ("r", 64)) in [each.tiles for each in rivals[-4:]]

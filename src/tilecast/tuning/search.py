@@ -75,10 +75,13 @@ class Search:
             self._speeds[trial.schedule] = trial.speedup
 
     def steps_from(self, schedule: Schedule) -> list[list[Schedule]]:
-        return [
+        """Tiles that cost the kernel its ring or its copy engine are slow to compile and to run, so they come last."""
+        tiers = [
             [each if each.tiles == schedule.tiles else self._refit(each) for each in steps]
             for steps in neighbours(schedule)
         ]
+        misfits = [each for steps in tiers for each in steps if not _heeded(schedule) <= _heeded(each)]
+        return [*([each for each in steps if each not in misfits] for steps in tiers), misfits]
 
     def _around(self, schedule: Schedule) -> list[Schedule]:
         """The neighbours, led by the step that gained on the way here, taken again. A step back comes last."""
@@ -99,6 +102,10 @@ class Search:
 
 def _sizes(schedule: Schedule) -> list[int]:
     return [*(size for _, size in schedule.tiles), *(getattr(schedule, field) or 1 for field in _COUNTS)]
+
+
+def _heeded(schedule: Schedule) -> set[str]:
+    return {field for field in _COUNTS if getattr(schedule, field) is not None}
 
 
 def _footprint(schedule: Schedule) -> int:

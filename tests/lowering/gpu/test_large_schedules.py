@@ -43,6 +43,8 @@ def test_repacked_operands(gpu, dtype, monkeypatch):
     [
         {"cluster": 2, "tiles": {"i": 128, "j": 128}},
         {"cluster": 2, "tiles": {"i": 64, "j": 48}},
+        {"cluster": 2, "tiles": {"i": 256, "j": 112}},
+        {"swap_operands": True, "tiles": {"i": 144, "j": 64}},
         {"split": 4},
         {"split": 16},
         {"swap_operands": True, "tiles": {"i": 16, "j": 64}},

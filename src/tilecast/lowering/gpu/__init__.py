@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from tilecast.errors import KernelError
@@ -19,7 +20,7 @@ from tilecast.lowering.gpu.choices import GridChoice, TooLarge
 from tilecast.lowering.gpu.driver import lower_grid
 from tilecast.lowering.gpu.images import choose_images, require_images
 from tilecast.lowering.gpu.planning.assumed import find_assumptions
-from tilecast.lowering.gpu.planning.dot_tiling import fill_last_wave, tile_products
+from tilecast.lowering.gpu.planning.dot_tiling import SIDES, SIDES_BETWEEN, fill_last_wave, tile_products
 from tilecast.lowering.gpu.planning.long_sums import tile_long_sums
 from tilecast.lowering.gpu.planning.repack import repack_operands, worth_repacking
 from tilecast.lowering.gpu.planning.tiling import Extents, count_programs, largest_tile, measure_extents, tile_stream
@@ -33,7 +34,7 @@ from tilecast.lowering.splitting import split_reductions
 from tilecast.targets.target import GpuTarget, Target
 
 LARGEST_TILE = 1 << 18
-MOST_RIVALS = 12
+MOST_RIVALS, MOST_RIVALS_BETWEEN = 12, 4
 
 
 def choose_for_gpu(
@@ -59,12 +60,15 @@ def choose_for_gpu(
 
 
 def rival_schedules(program: Program, target: GpuTarget, sample: Sample) -> list[Schedule]:
-    """The cost model's next best choices for the last grid of products."""
+    """The cost model's next best choices for the last grid of products, and then the best with sides in between."""
     default = choose_for_gpu(program, target, Schedule(), sample)
     for grid, choice in reversed(list(zip(_grids(tile_long_sums(program)), default.grids))):
         if choice.stages > 1 and not target.wave_matrices:
-            ranked = tile_products(grid, target, Schedule(), measure_extents(grid, sample), engine=choice.engine)
-            return [replace(default, grids=(each,)).schedule() for each in islice(ranked, MOST_RIVALS)]
+            rank = partial(tile_products, grid, target, Schedule(), measure_extents(grid, sample), engine=choice.engine)
+            finer = rank(sides=SIDES + SIDES_BETWEEN) if choice.engine else iter(())
+            between = (each for each in finer if any(step in SIDES_BETWEEN for _, step in each.steps))
+            ranked = *islice(rank(), MOST_RIVALS), *islice(between, MOST_RIVALS_BETWEEN)
+            return [replace(default, grids=(each,)).schedule() for each in dict.fromkeys(ranked)]
     return []
 
 

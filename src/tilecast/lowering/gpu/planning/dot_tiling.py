@@ -1,6 +1,6 @@
 """Default schedules for grids that multiply matrices: the candidate that the model says is fastest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import lcm, prod
@@ -28,6 +28,9 @@ from tilecast.lowering.splitting import find_reduction
 from tilecast.targets.target import GpuTarget
 
 SIDES = (16, 32, 64, 128, 256)
+SIDES_BETWEEN = (80, 96, 112, 144, 160, 192, 224)
+"""Layouts can hold these too. The model cannot tell when they gain, so only the tuner tries them."""
+
 SPLITS = (1, 2, 4, 8, 16, 32, 64)
 PACKED_DEPTHS = (128, 256, 512)
 THIN, THIN_DEPTH = 16, 1024
@@ -51,7 +54,7 @@ _RULES: dict[Family, _Rules] = {"group": _Rules(128, 176, 8), "warp": _Rules(64,
 
 
 def tile_products(
-    grid: Grid, target: GpuTarget, schedule: Schedule, extents: Extents, *, engine: bool
+    grid: Grid, target: GpuTarget, schedule: Schedule, extents: Extents, *, engine: bool, sides: Sequence[int] = SIDES
 ) -> Iterator[GridChoice]:
     """The fastest candidate, and then those that the model may have misjudged, in its order.
 
@@ -63,7 +66,7 @@ def tile_products(
         kinds = {each.instruction.asynchronous for each in search.products if each.instruction}
         if (family != "plain" and (family == "group") not in kinds) or (family == "group" and search.thin):
             continue
-        if priced := sorted(search.candidates(), key=lambda each: each[0]):
+        if priced := sorted(search.candidates(sides), key=lambda each: each[0]):
             yield from (search.finish(choice) for price, choice in priced if price <= MISJUDGED * priced[0][0])
             return
     yield tile_stream(grid, target, schedule, extents, {})
@@ -82,11 +85,11 @@ class Search:
         )
         self.other_shapes = [shape for shape in shapes_of(grid) if matrices.isdisjoint((shape, shape[::-1]))]
 
-    def candidates(self) -> Iterator[tuple[float, GridChoice]]:
+    def candidates(self, sides: Sequence[int] = SIDES) -> Iterator[tuple[float, GridChoice]]:
         wanted, base = self.schedule.swap_operands, dict.fromkeys(loops_of(self.grid), 1) | self.pinned
         for swapped in (False, True) if wanted is None and not self.whole_rows else (bool(wanted),):
             granules = self.granules(swapped)
-            options, depths = self.options(swapped, granules)
+            options, depths = self.options(swapped, granules, sides)
             for deep, steps in product(depths, product(*options.values())):
                 chosen = tuple((base | deep | dict(zip(options, steps))).items())
                 choice = GridChoice(chosen, 1, tuple(granules.items()), self.family, swapped=swapped)
@@ -110,7 +113,7 @@ class Search:
         return found
 
     def options(
-        self, swapped: bool, granules: Mapping[Dimension, int]
+        self, swapped: bool, granules: Mapping[Dimension, int], sides: Sequence[int]
     ) -> tuple[dict[Axis, list[int]], list[dict[Axis, int]]]:
         """The lengths to try for each side of a result, and for the axes of all sums together. The least are first."""
         outer = {side for each in self.products for side in each.sides(swapped)[:2]}
@@ -121,7 +124,7 @@ class Search:
                 if isinstance(side, Axis) and side not in self.pinned:
                     least = granules.get(side, 1)
                     longest = max(min(self.extents[side], THIN if self.thin else SIDES[-1]), least)
-                    sizes = [size for size in sorted({least, *SIDES}) if min(16, longest) <= size <= longest]
+                    sizes = [size for size in sorted({least, *sides}) if min(16, longest) <= size <= longest]
                     if side in outer:
                         options[side] = [size for size in sizes if size % least == 0]
                     else:
