@@ -97,9 +97,10 @@ def test_cuda_links_into_a_c_program_through_cmake(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("hipcc")), reason="there is no CMake or no hipcc")
+@pytest.mark.skipif(not shutil.which("hipcc"), reason="there is no hipcc")
 def test_hip_links_into_a_c_program_through_cmake(tmp_path, monkeypatch):
-    """CMake calls clang itself, so it is told where hipcc finds ROCm."""
+    """CMake calls clang itself, so it is told where hipcc finds ROCm. Debian 12's own CMake cannot build any HIP."""
+    monkeypatch.setenv("PATH", pytest.importorskip("cmake").CMAKE_BIN_DIR, prepend=os.pathsep)
     (stem,) = matmul.export(tmp_path / "with space", SQUARE, SQUARE, targets="hip:gfx90a").launchers
     monkeypatch.setenv("HIPCC_VERBOSE", "1")
     clang, *flags = shlex.split(run("hipcc", "--offload-arch=gfx90a", "-E", "-xhip", os.devnull).splitlines()[0])[1:]
