@@ -1,6 +1,7 @@
 """Laziness never shows, whoever changes the memory."""
 
 import copy
+import gc
 import pickle
 
 import ml_dtypes
@@ -144,3 +145,13 @@ def test_packed_and_damaged_safetensors(tmp_path):
     for wrong, message in ((path, "damaged"), (tmp_path / "missing", "cannot read")):
         with pytest.raises(tc.ArgumentError, match=message):
             xp.load_safetensors(wrong)
+
+
+def test_memory_that_was_held_by_a_cycle_serves_the_next_array(device):
+    """The collector finalises everything that only a cycle holds, which must not include the driver's buffer."""
+    data = np.arange(12345, dtype=np.int32)
+    cycle = [xp.asarray(data, device=device, copy=True)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    np.testing.assert_array_equal(np.asarray(xp.asarray(-data, device=device, copy=True)), -data)

@@ -76,13 +76,16 @@ class _HostMemory:
 
 
 class _Loan:
-    __slots__ = ("handle", "idle", "memory")
+    """The pool holds the memory meanwhile. If the loan did, collecting a cycle would finalise both at once."""
 
-    def __init__(self, memory: Memory, idle: list[Memory]) -> None:
-        self.memory, self.handle, self.idle = memory, memory.handle, idle
+    __slots__ = ("handle", "idle", "lent")
+
+    def __init__(self, memory: Memory, idle: list[Memory], lent: dict[int, Memory]) -> None:
+        self.handle, self.idle, self.lent = memory.handle, idle, lent
+        lent[id(self)] = memory
 
     def __del__(self) -> None:
-        self.idle.append(self.memory)
+        self.idle.append(self.lent.pop(id(self)))
 
 
 class Pool:
@@ -91,6 +94,7 @@ class Pool:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._idle: defaultdict[int, list[Memory]] = defaultdict(list)
+        self._lent: dict[int, Memory] = {}
 
     def lend(self, size: int) -> Memory:
         # Sixteen sizes in each doubling waste at most a sixteenth.
@@ -98,9 +102,9 @@ class Pool:
         size = max(size + -size % step, _CACHE_LINE)
         idle = self._idle[size]
         try:
-            return _Loan(idle.pop(), idle)
+            return _Loan(idle.pop(), idle, self._lent)
         except IndexError:
-            return _Loan(self._fresh(size), idle)
+            return _Loan(self._fresh(size), idle, self._lent)
 
     def _fresh(self, size: int) -> Memory:
         make = self._device.allocate if isinstance(self._device, Accelerator) else _HostMemory
