@@ -32,6 +32,8 @@ class OpenClTarget(GpuTarget):
 def _target(profile: str, *options: str) -> Target:
     """The limits are the least that OpenCL's full profile allows, and the work-group size that every GPU has."""
     adreno = profile == "adreno"
+    if adreno and "images" in options:  # it always has them
+        return _target(profile, *(each for each in options if each != "images"))
     # Adreno does `fma` in software, so its dots multiply and add.
     native = _CORE.union(() if adreno else ["fma_f32"], *(_NATIVE.get(each, ()) for each in options))
     return OpenClTarget(
@@ -56,4 +58,4 @@ TARGETS: dict[str, Callable[..., Target]] = {
     "opencl": partial(_target, "opencl"),
     "opencl:adreno": partial(_target, "adreno"),
 }
-OPTIONS = {"opencl": ("fp16", "fp64", "images", "atomics64"), "opencl:adreno": ("fp16",)}
+OPTIONS = {"opencl": ("fp16", "fp64", "images", "atomics64"), "opencl:adreno": ("fp16", "images")}
