@@ -19,6 +19,7 @@ from tests.support import sampled
 
 import tilecast as tc
 from tilecast.devices.cpu import CpuDevice
+from tilecast.ir import values
 from tilecast.targets import find_target
 from tilecast.toolchain import host
 
@@ -152,6 +153,14 @@ def held():
     return {"files": len(os.listdir("/proc/self/fd")), "threads": threading.active_count(), "maps": len(libraries)}
 
 
+def traced_bytes():
+    """Apart from two things that have a bound: the latest constants, and Python's table of interned names."""
+    values._constant.cache_clear()
+    gc.collect()
+    traces = tracemalloc.take_snapshot().traces
+    return sum(each.size for each in traces if each.size < 100_000 or "pathlib" not in each.traceback[0].filename)
+
+
 def growth(work, count):
     """The bytes that Python holds after `count` pieces of work, beyond what it held after a tenth as many."""
     work(0)
@@ -159,11 +168,11 @@ def growth(work, count):
     try:
         for number in range(count // 10):
             work(number)
-        before, earlier = held(), tracemalloc.get_traced_memory()[0]
+        before, earlier = held(), traced_bytes()
         for number in range(count // 10, count):
             work(number)
         assert held() == before
-        return tracemalloc.get_traced_memory()[0] - earlier
+        return traced_bytes() - earlier
     finally:
         tracemalloc.stop()
 
