@@ -79,4 +79,5 @@ class QemuDevice(Device):
 
 def register_qemu():
     """Gives the name `qemu` to a device for `c:aarch64`."""
-    devices._OPEN["qemu"] = QemuDevice(find_target("c:aarch64"))
+    device = QemuDevice(find_target("c:aarch64"))
+    devices._OPEN["qemu"] = devices._OPEN[device.name] = device
