@@ -171,6 +171,9 @@ class WgslRenderer(WgslSpelling, Renderer):
             case _:
                 super().statement(op)
 
+    def discard(self, expression: Expression) -> None:
+        self.line(f"_ = {expression};")  # some built-in functions refuse to have their result dropped
+
     def declare(self, op: Declare) -> None:
         type = self.type_name(op.result.type)
         if (op.count or 1) == 1:

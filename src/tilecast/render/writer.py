@@ -138,8 +138,13 @@ class Writer(Spelling):
         self.settle()
         if results and self.body.uses[results[0]]:
             self.define(results[0], expression)
+        elif results:
+            self.discard(expression)
         else:
             self.line(f"{expression};")
+
+    def discard(self, expression: Expression) -> None:
+        self.line(f"{expression};")
 
     # Lines
 

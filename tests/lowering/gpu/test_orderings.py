@@ -52,7 +52,7 @@ def order_of_rows(x):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("length", [2500, sampled(7), long_run(2), long_run(64), long_run(16383)])
+@pytest.mark.parametrize("length", [2500, sampled(7), sampled(2), long_run(64), long_run(16383)])
 def test_scans_keep_their_order(device, length):
     a, b = maps(length)
     states, last = fold_rows.on(device)(a, b)
