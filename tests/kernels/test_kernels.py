@@ -79,6 +79,13 @@ def test_matmul_result_dtype(left, right, result):
     np.testing.assert_array_equal(found, (a @ b).astype(result))
 
 
+@pytest.mark.parametrize(("left", "right"), [(tc.uint8, tc.int8), (tc.int8, tc.uint8)])
+def test_matmul_of_mixed_signs_gives_32_bits(device, left, right):
+    a, b = np.full((3, 40), np.iinfo(left).max, left), np.full((40, 5), np.iinfo(right).max, right)
+    found = kernels.matmul.on(device)(a, b)
+    np.testing.assert_array_equal(found, np.full((3, 5), 40 * 255 * 127, np.int32), strict=True)
+
+
 def test_matmul_broadcasts_into_a_wider_out(device):
     a, b = normal(2, 1, 35, 72, dtype=tc.float16), normal(3, 72, 40, dtype=tc.float16)
     out = np.full((2, 3, 35, 40), np.nan, np.float32)

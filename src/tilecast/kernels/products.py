@@ -100,7 +100,7 @@ def int4_linear(x: Array, codes: Array, scales: Array, group: int, out: Array | 
 
 def _product_type(a: DType, b: DType) -> DType:
     common = tc.result_type(a, b)
-    return working_type(common) if dtypes.bits(common) <= 8 else common
+    return working_type(common) if max(dtypes.bits(a), dtypes.bits(b)) <= 8 else common
 
 
 def _broadcast(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
