@@ -10,6 +10,7 @@ from tests import contract
 
 import tilecast as tc
 from tilecast import kernels
+from tilecast.ir.program import Allocate
 from tilecast.targets import target_names
 from tilecast.toolchain.nvrtc import compile_cubin
 
@@ -18,6 +19,17 @@ bf16, f16, f32, fp8 = tc.bfloat16, tc.float16, tc.float32, tc.float8_e4m3fn
 
 def square(dtype, side=4096):
     return tc.spec((side, side), dtype)
+
+
+@tc.kernel
+def tf32_matmul(a, b):
+    c = tc.empty((a.shape[0], b.shape[1]), f32)
+    for i, j in tc.grid(*c.shape):
+        acc = tc.zeros((i, j), f32)
+        for r in tc.tiles(a.shape[1]):
+            acc = tc.dot(a[i, r], b[r, j], acc, precision="tf32")
+        c[i, j] = acc
+    return c
 
 
 HEADS = tc.spec((64, 4096, 128), bf16)
@@ -34,6 +46,8 @@ CASES = {
     "skinny gemm": (contract.matmul, (tc.spec((16, 8192), bf16), square(bf16, 8192)), ["m64n16k16"]),
     "unaligned gemm": (contract.matmul, (square(bf16, 4095), square(bf16, 4095)), ["packed_a", "m64n256k16"]),
     "fp8": (contract.linear, (square(fp8), square(fp8), ROW, contract.silu), ["m64n128k32.f32.e4m3.e4m3", "partial"]),
+    "int8": (kernels.matmul, (square(tc.int8), square(tc.int8)), ["m64n256k32.s32.s8.s8"]),
+    "tf32": (tf32_matmul, (square(f32), square(f32)), ["wgmma.mma_async", "k8.f32.tf32.tf32"]),
     "float32": (contract.matmul, (square(f32), square(f32)), ["cp.async.cg", "float4", "fma_f32"]),
     "attention": (contract.causal_attention, (HEADS,) * 3, ["_bf16_rt(", "await_products<1>", "if (unmasked"]),
     "two accumulators": (varied.gated_linear, (square(bf16),) * 3, ["await_products<2>"]),
@@ -73,6 +87,18 @@ def test_other_architectures_use_their_matrix_units(architecture, dtype, wanted)
 def test_a_small_grid_shares_its_reduction():
     text = contract.matmul.source("cuda:sm_90a", tc.spec((128, 65536), bf16), tc.spec((65536, 128), bf16))
     assert len(re.findall("__global__", text)) == 2 and "acc_shares" in text
+
+
+def test_only_programs_of_unequal_length_start_from_the_last():
+    backwards = "i_count - 1 -"
+    assert backwards in contract.causal_attention.source("cuda:sm_90a", HEADS, HEADS, HEADS)
+    assert backwards not in kernels.attention.source("cuda:sm_90a", *[tc.spec((4, 16, 4096, 128), bf16)] * 3)
+
+
+@pytest.mark.parametrize("length", [4096, 40_001])
+def test_attention_allocates_its_result_alone(length):
+    program = contract.causal_attention._lower("cuda:sm_90a", *[tc.spec((8, length, 128), bf16)] * 3).program
+    assert sum(isinstance(op, Allocate) for op in program.body.ops) == 1
 
 
 def test_sizes_in_one_class_share_their_text():
