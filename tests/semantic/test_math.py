@@ -51,6 +51,8 @@ def test_exact_operations(device, dtype):
         want = evaluate(name, operands[:count], dtype)
         least = 2.0**-100 if name in ("floor_divide", "remainder") else LEAST_NORMAL  # what is left over may be flushed
         kept = untouched_by_flushing(device, want, *operands[:count], least=least)
+        if name == "copysign" and dtype == tc.float8_e5m2fnuz:  # its one NaN has no sign to copy
+            got = np.where(np.isnan(operands[1]) & (np.abs(got) == np.abs(want)), want, got)
         assert_same_bits(got[kept], want[kept], name, *(each[kept] for each in operands[:count]))
 
 
