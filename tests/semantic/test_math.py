@@ -51,8 +51,6 @@ def test_exact_operations(device, dtype):
         want = evaluate(name, operands[:count], dtype)
         least = 2.0**-100 if name in ("floor_divide", "remainder") else LEAST_NORMAL  # what is left over may be flushed
         kept = untouched_by_flushing(device, want, *operands[:count], least=least)
-        if name == "copysign" and dtype == tc.float8_e5m2fnuz:  # its one NaN has no sign to copy
-            got = np.where(np.isnan(operands[1]) & (np.abs(got) == np.abs(want)), want, got)
         assert_same_bits(got[kept], want[kept], name, *(each[kept] for each in operands[:count]))
 
 
@@ -70,3 +68,22 @@ def test_fast_math_is_close_and_keeps_nan_and_infinity(device):
     for name, got in zip(names, tc.kernel(fast_math=True)(accuracy.apply_each).on(device)(x, y, names)):
         want = evaluate(name, [x, y][: 1 + (name in accuracy.BINARY)], tc.float32)
         np.testing.assert_allclose(as_type(got, float), as_type(want, float), rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+@tc.kernel
+def take_signs(x):
+    copied, bits = tc.empty((x.shape[0], x.shape[0]), x.dtype), tc.empty(x.shape, tc.bool)
+    for i, j in tc.grid(*copied.shape):
+        copied[i, j] = tc.copysign(x[i][:, None], x[j][None, :])
+    for i in tc.grid(x.shape[0]):
+        bits[i] = tc.signbit(x[i])
+    return copied, bits
+
+
+@dtype_cases([], [tc.float8_e4m3fnuz, tc.float8_e5m2fnuz])
+def test_signs_of_every_fnuz_code(device, dtype):
+    x = np.arange(256, dtype=np.uint8).view(dtype)
+    copied, bits = take_signs.on(device)(x)
+    wide = x.astype(np.float32)
+    np.testing.assert_array_equal(copied.view(np.uint8), np.copysign(wide[:, None], wide).astype(dtype).view(np.uint8))
+    np.testing.assert_array_equal(bits, np.signbit(wide))

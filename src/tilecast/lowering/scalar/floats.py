@@ -19,9 +19,11 @@ def rule_on_bits(name: str, dtype: DType) -> Callable[..., Value] | None:
     """The rule for `name` that takes a narrow float as it is, if there is one."""
     if name == "nextafter":
         return nextafter
-    signs: dict[str, Callable[..., Value]]
-    signs = {"abs": _abs, "copysign": copysign, "negative": negative, "signbit": signbit}
-    return signs.get(name) if format_of(dtype).has_negative_zero else None
+    # Hardware that widens a NaN may change its sign, so signs are read from the bits wherever there is one.
+    signs: dict[str, Callable[..., Value]] = {"copysign": copysign, "signbit": signbit}
+    if format_of(dtype).has_negative_zero:
+        signs |= {"abs": _abs, "negative": negative}
+    return None if dtype == dtypes.float8_e8m0fnu else signs.get(name)
 
 
 def shortcut(name: str, operands: Sequence[Value]) -> Value | None:
@@ -49,8 +51,10 @@ def _abs(x: Value) -> Value:
 
 @routine
 def copysign(x: Value, y: Value) -> Value:
-    sign = format_of(x.dtype).sign
-    return (bits_of(x) & sign - 1 | bits_of(y) & sign).bitcast(x.dtype)
+    form = format_of(x.dtype)
+    size = bits_of(x) & form.sign - 1
+    signed = (size | bits_of(y) & form.sign).bitcast(x.dtype)
+    return signed if form.has_negative_zero else where(size.equal(0), x, signed)  # FNUZ's zero and NaN stay as they are
 
 
 def times_sign(x: Value, y: Value) -> Value:
