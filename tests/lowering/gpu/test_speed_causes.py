@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from benchmarks import kernels as varied
 from tests import contract
+from tests.lowering.gpu.test_waves import gemm
 
 import tilecast as tc
 from tilecast import kernels
@@ -19,17 +20,6 @@ bf16, f16, f32, fp8 = tc.bfloat16, tc.float16, tc.float32, tc.float8_e4m3fn
 
 def square(dtype, side=4096):
     return tc.spec((side, side), dtype)
-
-
-@tc.kernel
-def tf32_matmul(a, b):
-    c = tc.empty((a.shape[0], b.shape[1]), f32)
-    for i, j in tc.grid(*c.shape):
-        acc = tc.zeros((i, j), f32)
-        for r in tc.tiles(a.shape[1]):
-            acc = tc.dot(a[i, r], b[r, j], acc, precision="tf32")
-        c[i, j] = acc
-    return c
 
 
 HEADS = tc.spec((64, 4096, 128), bf16)
@@ -47,7 +37,7 @@ CASES = {
     "unaligned gemm": (contract.matmul, (square(bf16, 4095), square(bf16, 4095)), ["packed_a", "m64n256k16"]),
     "fp8": (contract.linear, (square(fp8), square(fp8), ROW, contract.silu), ["m64n128k32.f32.e4m3.e4m3", "partial"]),
     "int8": (kernels.matmul, (square(tc.int8), square(tc.int8)), ["m64n256k32.s32.s8.s8"]),
-    "tf32": (tf32_matmul, (square(f32), square(f32)), ["wgmma.mma_async", "k8.f32.tf32.tf32"]),
+    "tf32": (gemm, (square(f32), square(f32), f32, "tf32"), ["wgmma.mma_async", "k8.f32.tf32.tf32"]),
     "float32": (contract.matmul, (square(f32), square(f32)), ["cp.async.cg", "float4", "fma_f32"]),
     "attention": (contract.causal_attention, (HEADS,) * 3, ["_bf16_rt(", "await_products<1>", "if (unmasked"]),
     "two accumulators": (varied.gated_linear, (square(bf16),) * 3, ["await_products<2>"]),
