@@ -67,6 +67,19 @@ def test_tiles_that_lose_the_ring_come_last():
     assert [dict(each.tiles)["i"] for each in search.propose(9)] == [32, 64, 64, 48, 128, 256, 96]
 
 
+def test_a_size_between_powers_of_two_steps_to_both_first():
+    assert [each.tiles[0][1] for each in neighbours(Schedule((("j", 96),)))[0]] == [128, 64, 192, 48]
+
+
+def test_a_close_seconds_likely_steps_come_before_the_bests_others():
+    best, close, far = (Schedule((("i", size),), stages=2) for size in (16, 256, 4096))
+    search = Search([best], [close, far])
+    for schedule, speed in zip(search.propose(3), (1.0, 0.99, 0.85)):
+        search.record(Trial(schedule, 1.0, speed))
+    tried = [(each.tiles[0][1], each.stages) for each in search.propose(8)]
+    assert tried == [(32, 2), (8, 2), (512, 2), (128, 2), (16, 3), (16, 1), (256, 3), (256, 1)]
+
+
 def test_a_gain_within_the_noise_is_none():
     assert speedup_of([1.1] * 20, [1.0] * 19 + [9.0]) == 1.1
     assert speedup_of([1.1] * 20, [1.0] * 12 + [1.3] * 8) == 1.0

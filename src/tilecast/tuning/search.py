@@ -1,5 +1,6 @@
 """Which schedule to try next: best first, outward from the cost model's choice."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,10 @@ _COUNTS = ("stages", "warps", "cluster", "split")
 
 _WORTH_EXPLORING = 0.8
 """The share of the best speed below which a schedule's neighbours are left alone."""
+
+_PROMISE = (1.0, 0.95, 0.88, 0.8)
+"""What each tier of steps is worth, so that the likely steps from a close second precede the others from the best."""
+_TIERS = range(len(_PROMISE))
 
 ENOUGH_ROUNDS, PLAIN_GAIN = 8, 1.5
 """Fewer rounds are all won by luck too often, so they show only a gain that no noise gives."""
@@ -39,7 +44,7 @@ def speedup_of(default: Sequence[float], candidate: Sequence[float]) -> float:
 
 
 class Search:
-    """Tries the `starts` and their `rivals`, then the neighbours of the fastest so far, then those of the next.
+    """Tries the `starts` and their `rivals`, then steps from the fastest so far, the likeliest first.
 
     `refit` gives a schedule the stages, warps and so on that suit its tiles.
     """
@@ -83,21 +88,28 @@ class Search:
         misfits = [each for steps in tiers for each in steps if not _heeded(schedule) <= _heeded(each)]
         return [*([each for each in steps if each not in misfits] for steps in tiers), misfits]
 
-    def _around(self, schedule: Schedule) -> list[Schedule]:
-        """The neighbours, led by the step that gained on the way here, taken again. A step back comes last."""
-        found, origin = [each for steps in self.steps_from(schedule) for each in steps], self._origins.get(schedule)
+    def _tiers_around(self, schedule: Schedule) -> list[list[Schedule]]:
+        """The step that gained on the way here, taken again, leads the first tier. A step back ends the last."""
+        tiers, origin = self.steps_from(schedule), self._origins.get(schedule)
         if origin is None or self._speeds.get(schedule, 0) <= self._speeds.get(origin, 0):
-            return found
-        onward, back = _step(origin, schedule), _step(schedule, origin)
-        return sorted(found, key=lambda each: (_step(schedule, each) == back) - (_step(schedule, each) == onward))
+            return tiers
+        onward, back = (
+            [each for steps in tiers for each in steps if _step(schedule, each) == step]
+            for step in (_step(origin, schedule), _step(schedule, origin))
+        )
+        tiers = [[each for each in steps if each not in back] for steps in tiers]
+        return [onward + tiers[0], *tiers[1:-1], tiers[-1] + back]
 
     def _in_order(self) -> Iterator[tuple[Schedule, Schedule | None]]:
         """Each with the schedule that it is a step from. Until one works, the search goes on from those that fail."""
         yield from ((start, None) for start in (*self._starts, *self._rivals))
-        ranked = sorted(self._speeds, key=self._speeds.__getitem__, reverse=True)
-        promising = [each for each in ranked if self._speeds[each] >= _WORTH_EXPLORING * self._speeds[ranked[0]]]
-        for origin in [*promising, self._starts[-1], *([] if ranked else sorted(self._failed, key=_footprint))]:
-            yield from ((each, origin) for each in self._around(origin))
+        least = _WORTH_EXPLORING * max(self._speeds.values(), default=0)
+        promising = [(each, tier) for each, speed in self._speeds.items() if speed >= least for tier in _TIERS]
+        promising.sort(key=lambda pair: -self._speeds[pair[0]] * _PROMISE[pair[1]])
+        others = [self._starts[-1], *([] if promising else sorted(self._failed, key=_footprint))]
+        around = cache(self._tiers_around)
+        for origin, tier in [*promising, *itertools.product(others, _TIERS)]:
+            yield from ((each, origin) for each in around(origin)[tier])
 
 
 def _sizes(schedule: Schedule) -> list[int]:
@@ -122,7 +134,8 @@ def neighbours(schedule: Schedule) -> list[list[Schedule]]:
     """The schedules one step away, in tiers from the likeliest gains on. Fields that are None stay so."""
     names = [name for name, _ in schedule.tiles]
     groups = [names, *([name] for name in names)]
-    coarse = [_scaled(schedule, dict.fromkeys(group, factor)) for factor in (2, 0.5) for group in groups]
+    coarse = [_rounded(schedule, name, direction) for name in names for direction in (math.ceil, math.floor)]
+    coarse += [_scaled(schedule, dict.fromkeys(group, factor)) for factor in (2, 0.5) for group in groups]
     # A tile's area is bounded by registers or caches, so one side often grows only if another shrinks.
     others = [_scaled(schedule, {grown: 2, shrunk: 0.5}) for grown in names for shrunk in names if grown != shrunk]
     for field in _COUNTS:
@@ -142,4 +155,10 @@ def _scaled(schedule: Schedule, factors: dict[str, float]) -> Schedule:
         return int(scaled) if scaled.is_integer() and (factor in (4, 2, 0.5) or scaled % 8 == 0) else size
 
     tiles = tuple((name, scale(size, float(factors.get(name, 1)))) for name, size in schedule.tiles)
+    return replace(schedule, tiles=tiles)
+
+
+def _rounded(schedule: Schedule, rounded: str, direction: Callable[[float], int]) -> Schedule:
+    """With one tile at the next power of two, which no doubling reaches from a size such as 96."""
+    tiles = tuple((name, 2 ** direction(math.log2(size)) if name == rounded else size) for name, size in schedule.tiles)
     return replace(schedule, tiles=tiles)
