@@ -1,14 +1,16 @@
 """Panels that are packed once for all workers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from tests.contract import matmul
+from tests.contract import matmul, numpy_softmax
 from tests.lowering.cpu.test_targets import TARGETS, product
 from tests.support import laid_out, name_of, normal, same, sampled, whole
 
 import tilecast as tc
 from tilecast.devices.cpu import CpuDevice
-from tilecast.kernels import attention
+from tilecast.kernels import attention, softmax
 from tilecast.targets import find_target
 
 
@@ -118,3 +120,11 @@ def test_scratch_grows_no_faster_than_the_work(workers):
     for m, k, n in [(10_000, 1000, 1000), (1000, 10_000, 1000), (1000, 1000, 10_000), (2154, 2154, 2154)]:
         assert scratch(matmul, (m, k), (k, n)) <= 10 * small
     assert scratch(attention, *[(1, 8, 3238, 64)] * 3) <= 10 * scratch(attention, *[(1, 8, 1024, 64)] * 3)
+
+
+@pytest.mark.parametrize(("columns", "rows_at_once"), [(20_000, 3), (100_000, 1)])
+def test_rows_that_are_read_in_passes_are_taken_as_few_as_the_cache_holds(columns, rows_at_once):
+    device = Watched(8, replace(find_target("c:native"), name="c:megabyte", l2_bytes=1 << 20))
+    x = normal(0, (192, columns))
+    np.testing.assert_allclose(softmax.on(device)(x), numpy_softmax(x), rtol=1e-5)
+    assert device.plan.steps[-1].blocks == 192 // rows_at_once

@@ -80,7 +80,7 @@ class _Launcher:
         self.steps = plan_steps(grid, target, sizes)
         formulas, orientation = self.steps.formulas, self.steps.orientation
         self.frame = Frame(target, program.index, formulas, orientation, sizes, Scratch(target.lanes), {}, target.lanes)
-        self.partition = Partition(grid, sizes, exact, target.lanes)
+        self.partition = Partition(grid, sizes, exact, target)
         self.parameters = Parameters()
 
     def emit(self, earlier: list[PackedCopy]) -> None:

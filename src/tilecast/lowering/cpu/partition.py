@@ -11,6 +11,7 @@ from tilecast.ir.tile import Dot, Grid
 from tilecast.ir.values import Axis, Type, Value, active
 from tilecast.lowering.cpu.sizes import Sizes
 from tilecast.lowering.cpu.work import Work, ceiling, extent, product, wide
+from tilecast.targets.c import CpuTarget
 
 _LEAST_CYCLES = 40_000
 """A worker that would get less than this is not worth waking."""
@@ -43,8 +44,8 @@ class Partition:
     steps: list[Value]
     counts: list[Value]
 
-    def __init__(self, grid: Grid, sizes: Sizes, exact: Collection[Axis], lanes: int) -> None:
-        builder = active()
+    def __init__(self, grid: Grid, sizes: Sizes, exact: Collection[Axis], target: CpuTarget) -> None:
+        builder, lanes = active(), target.lanes
         self.axes = [each.axis for each in grid.axes]
         self.extents = [extent(each.start, each.stop) for each in grid.axes]
         self.work = Work(grid, lanes)
@@ -56,8 +57,15 @@ class Partition:
         dots = [op for op in walk(grid.body) if isinstance(op, Dot) and sizes.thin_axis(op) is None]
         self.packed = {size for op in dots for size in op.result.shape}
         self.free = [k for k, axis in enumerate(self.axes) if axis and axis not in exact]
+        self.longest = list(map(wide, self.capacities))
         for k in self.free:
-            self.granules[k] = _granule(self.capacities[k], sizes.dot_rows.get(self.axes[k] or 1))
+            axis = self.axes[k]
+            assert axis is not None
+            self.granules[k] = _granule(self.capacities[k], sizes.dot_rows.get(axis))
+            # Rows that are read in passes should wait in the core's own cache.
+            if axis not in self.packed and (each := self.work.bytes_read_again(axis)).constant != 0:
+                fitting = wide(target.l2_bytes // 4) // builder.maximum(each, 1)
+                self.longest[k] = builder.minimum(self.longest[k], builder.maximum(fitting, self.granules[k]))
         self.cut(())
 
     @property
@@ -82,7 +90,7 @@ class Partition:
         )
 
     def cut(self, cheap: Collection[object]) -> None:
-        self.steps = list(map(wide, self.capacities))
+        self.steps = list(self.longest)
         self.counts = list(map(ceiling, self.extents, self.steps))
         for k in self.free:
             axis = self.axes[k]

@@ -23,6 +23,8 @@ from tilecast.targets.c import CpuTarget
 
 # Elements of a tile that is visited once, that is visited again, and that is transposed.
 _STREAMED, _REVISITED, _TURNED = 1 << 18, 1 << 13, 1 << 16
+_REREAD = 1 << 15
+"""Of a loop's tile that is loaded twice. Each step ends in reductions across lanes, which cost more than L2 does."""
 _LONG_ROW, _FEW_ROWS = 2048, 4
 _KEPT_BYTES = 4 << 20
 
@@ -180,7 +182,7 @@ def _grow(lengths: dict[Axis, int], axes: list[Axis], grid: Grid, steps: Steps, 
     # Limits give way where runs would be short, beside a long axis that is taken whole, or a program would be tiny,
     # should its rows turn out short.
     for group, longest, eased in (
-        (inner, 128, {_REVISITED: 1 << 19, _STREAMED: 1 << 30}),
+        (inner, 128, {_REVISITED: 1 << 19, _REREAD: 1 << 19, _STREAMED: 1 << 30}),
         (inner, _LONG_ROW, {_STREAMED: 1 << 30}),
         (outer, 8 * _FEW_ROWS, {_STREAMED: 8 * _STREAMED}),
     ):
@@ -193,6 +195,7 @@ def _limits(grid: Grid, steps: Steps) -> tuple[dict[Shape, int], set[tuple[Dimen
     limits: dict[Shape, int] = {}
     runs: set[tuple[Dimension, int]] = set()
     visits: Counter[Op | None] = Counter()
+    looped = {op.axis for op in walk(grid.body) if isinstance(op, TileLoop)}
 
     def limit(shape: Shape, most: int) -> None:
         limits[shape] = min(limits.get(shape, most), most)
@@ -205,7 +208,8 @@ def _limits(grid: Grid, steps: Steps) -> tuple[dict[Shape, int], set[tuple[Dimen
             runs.add((step.shape[-1 if step.axis is None else step.axis], _rank(step.shape)))
             for value in dict.fromkeys(use.value for use in step.inputs if isinstance(use.value.op, Load)):
                 visits[value.op] += 1
-                limit(value.shape, _STREAMED if visits[value.op] == 1 else _REVISITED)
+                again = _REREAD if looped & set(value.shape) else _REVISITED
+                limit(value.shape, _STREAMED if visits[value.op] == 1 else again)
             for value, source_axis, _ in steps.orientation.crossings(step.inputs, step.axis):
                 limit(value.shape, _TURNED)
                 runs.add((value.shape[source_axis], _rank(value.shape)))

@@ -7,8 +7,8 @@ from functools import reduce
 from tilecast import dtypes
 from tilecast.ir.analysis import defined_in
 from tilecast.ir.ops import Block, Elementwise, For, If, Op, blocks_of
-from tilecast.ir.tile import Access, Atomic, Dot, Grid, Reduce, Scan, Sort, TileLoop
-from tilecast.ir.values import Dimension, Operand, Value, active, constant
+from tilecast.ir.tile import Access, Atomic, Dot, Grid, Load, Reduce, Scan, Sort, TileLoop
+from tilecast.ir.values import Axis, Dimension, Operand, Value, active, constant
 from tilecast.lowering.cpu.staging import own_cost
 from tilecast.lowering.cpu.tiles import shape_of
 
@@ -37,7 +37,7 @@ class Work:
     """A rough count of a grid's operations on single lanes, as a polynomial in the lengths of its loops."""
 
     def __init__(self, grid: Grid, lanes: int) -> None:
-        self.lanes = lanes
+        self.grid, self.lanes = grid, lanes
         self.inside = defined_in(grid.body)
         self.terms: Counter[tuple[Bounds, ...]] = Counter()
         self.bounds = {each.axis: (each.start, each.stop) for each in grid.axes if each.axis}
@@ -80,3 +80,23 @@ class Work:
     def total(self) -> Value:
         products = (product(extent(*each) for each in bounds) * cost for bounds, cost in self.terms.items())
         return sum(products, wide(0))
+
+    def bytes_read_again(self, rows: Axis) -> Value:
+        """For each of a program's `rows`, how much of it one loop over tiles reads and a later one reads again."""
+        sweeps: dict[Value, dict[TileLoop, Value]] = {}
+        for loop in (op for op in self.grid.body.ops if isinstance(op, TileLoop)):
+            for op in loop.body.ops:
+                if isinstance(op, Load) and loop.axis in op.result.shape and _steps_down(op, rows):
+                    lengths = (extent(*self.bounds_of(size)) for size in op.result.shape if size is not rows)
+                    sweeps.setdefault(op.array.pointer, {})[loop] = product(lengths) * op.array.dtype.itemsize
+        return sum((next(iter(sizes.values())) for sizes in sweeps.values() if len(sizes) > 1), wide(0))
+
+
+def _steps_down(op: Load, rows: Axis) -> bool:
+    """Whether `rows` is an axis of a slice that is contiguous along another."""
+    spans = [
+        (op.result.shape[index.along], stride)
+        for index, stride in zip(op.indices, op.array.strides)
+        if index.along is not None
+    ]
+    return {size is rows for size, stride in spans if stride.constant == 1} == {False} and rows in op.result.shape
