@@ -177,6 +177,16 @@ def test_a_long_cache_is_decoded_in_shares(check):
     check(kernels.attention, (q, k, v, True, 1.0), ["__global__", "wgmma"], bound=1e-2)
 
 
+@pytest.mark.parametrize(("dtype", "size"), [(np.float16, 1e4), (bf16, 1e5), (bf16, 1e12), (bf16, 1e18)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_huge_scores_pick_the_value_of_the_largest(check, dtype, size, sign):
+    q, k, v = halves((1, 1, 20, 16), (1, 1, 150, 16), (1, 1, 150, 16))
+    q, k, v = (abs(wide(q)) * size * sign).astype(dtype), (abs(wide(k)) * size).astype(dtype), v.astype(dtype)
+    largest = (wide(q) @ wide(k).swapaxes(2, 3)).argmax(-1)[0, 0]
+    assert np.array_equal(kernels.attention.on("interpreter")(q, k, v, False, 1.7), v[:, :, largest])
+    check(kernels.attention, (q, k, v, False, 1.7), ["wgmma"], bound=1e-2)
+
+
 @pytest.mark.parametrize("hidden", [-1e4, -1e9, -1e30, -3.4e38])
 def test_a_row_that_a_bias_hides_whole_stays_finite(check, hidden):
     @tc.kernel(fast_math=True)

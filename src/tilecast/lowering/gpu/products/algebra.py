@@ -2,19 +2,21 @@
 
 import math
 
+import numpy as np
+
 from tilecast import dtypes
 from tilecast.ir.analysis import ancestors
 from tilecast.ir.builder import splat_of
 from tilecast.ir.ops import Block, Elementwise, Op
 from tilecast.ir.tile import Arrange, Reduce
-from tilecast.ir.values import Value, constant
+from tilecast.ir.values import Value, active, constant
 from tilecast.lowering.gpu.ops import Multiply
 from tilecast.lowering.gpu.passes import Pass
 
 LOG2_E = math.log2(math.e)
-LARGEST = 3.4028234663852886e38
-LARGEST_SCALE = 2.0**60
 WHOLE_NUMBERS = 2.0**24
+LARGEST_SCALE = 2.0**20
+"""Any scale up to this far from 1 stays a normal number when `_damped` multiplies it."""
 
 
 def reassociate(body: Block) -> Block:
@@ -36,6 +38,16 @@ def _is_moderate(tile: Value) -> bool:
 def _repeated(value: Value) -> Arrange | None:
     op = value.op
     return op if isinstance(op, Arrange) and math.prod(op.source.sizes) < math.prod(value.sizes) else None
+
+
+def _damped(shift: Value) -> Value:
+    """log2(e), halved for each doubling of `shift` past 2^24.
+
+    A scaled tile cancels with its shift only to the last place or two, which must not grow enough to overflow a power.
+    """
+    base, limit = (int(np.float32(each).view(np.int32)) for each in (LOG2_E, WHOLE_NUMBERS))
+    exponent = shift.bitcast(dtypes.int32) & 0x7F800000
+    return (active().minimum(limit - exponent, 0) + base).bitcast(dtypes.float32)
 
 
 class _Reassociate(Pass):
@@ -81,14 +93,14 @@ class _Reassociate(Pass):
         """`exp(old - rows)`, with one multiply-add before the power of two."""
         builder, shift = self.builder, self[rows.source]
         if old in self.scaled:
-            # A finite stand-in for -inf must stay finite, or a tile of -inf would give NaN where it gave 0.
-            tile, factor = self.scaled[old][0], self.scaled[old][1] * LOG2_E
-            moved = builder.where(shift > -math.inf, builder.minimum(shift * -LOG2_E, LARGEST), -shift)
+            (tile, scale), own = self.scaled[old], _damped(shift)
+            factor = (own * scale).named("factor")
         else:
             # A row of a mask's -1e30 must cancel exactly. Its neighbours are so far apart that any base will do.
             own = builder.where(builder.apply("abs", shift) < WHOLE_NUMBERS, LOG2_E, 1.0, shift.dtype).named("factor")
-            tile, factor, moved = self[old], builder.arrange(own, rows.axes, old.shape), -shift * own
-        moved = builder.arrange(moved.named("shift"), rows.axes, old.shape)
+            tile, factor = self[old], own
+        moved = (-shift * own).named("shift")
+        factor, moved = (builder.arrange(each, rows.axes, old.shape) for each in (factor, moved))
         return builder.apply("exp2", builder.apply("fma", tile, factor, moved))
 
     def scale(self, op: Elementwise, old: Value, factor: Value) -> None:
