@@ -127,3 +127,69 @@ def prefix_attention(q, k, v, lengths):
             top = new_top
         out[h, i, :] = acc / total[:, None]
     return out
+
+
+def _rescored_attention(q, k, v, table, rescore):
+    """Causal attention whose scores pass through `rescore(score, table, h, i, j)`."""
+    heads, n, d = q.shape
+    out = tc.empty(q.shape, q.dtype)
+    for h, i in tc.grid(tc.each(heads), n):
+        query = q[h, i, :]
+        top = tc.full((i,), -1e30, tc.float32)
+        total = tc.zeros((i,), tc.float32)
+        acc = tc.zeros((i, d), tc.float32)
+        for j in tc.tiles(i.stop):
+            score = rescore(query @ k[h, j, :].T * d**-0.5, table, h, i, j)
+            score = tc.where(i.index[:, None] >= j.index[None, :], score, -tc.inf)
+            new_top = tc.maximum(top, tc.max(score, axis=1))
+            weight, decay = tc.exp(score - new_top[:, None]), tc.exp(top - new_top)
+            acc = acc * decay[:, None] + weight.astype(v.dtype) @ v[h, j, :]
+            total = total * decay + tc.sum(weight, axis=1)
+            top = new_top
+        out[h, i, :] = acc / total[:, None]
+    return out
+
+
+rescored_attention = tc.kernel(fast_math=True)(_rescored_attention)
+exact_attention = tc.kernel(_rescored_attention)
+
+
+@tc.kernel
+def wide_residual(x, weight, residual):
+    """An epilogue that reads and writes float32."""
+    (m, k), n = x.shape, weight.shape[1]
+    y = tc.empty((m, n), tc.float32)
+    for i, j in tc.grid(m, n):
+        acc = tc.zeros((i, j), tc.float32)
+        for r in tc.tiles(k):
+            acc += x[i, r] @ weight[r, j]
+        y[i, j] = acc + residual[i, j]
+    return y
+
+
+@tc.kernel
+def normed_linear(x, weight):
+    """A reduction of one operand beside its product."""
+    (m, k), n = x.shape, weight.shape[1]
+    y = tc.empty((m, n), x.dtype)
+    for i, j in tc.grid(m, n):
+        acc, squares = tc.zeros((i, j), tc.float32), tc.zeros((i,), tc.float32)
+        for r in tc.tiles(k):
+            rows = x[i, r]
+            acc += rows @ weight[r, j]
+            squares += tc.sum(rows.astype(tc.float32) ** 2, axis=1)
+        y[i, j] = acc * tc.rsqrt(squares / k)[:, None]
+    return y
+
+
+@tc.kernel
+def gathered_linear(x, weight, rows):
+    """An operand whose rows are picked by a table."""
+    (k, n), m = weight.shape, rows.shape[0]
+    y = tc.empty((m, n), x.dtype)
+    for i, j in tc.grid(m, n):
+        acc, picked = tc.zeros((i, j), tc.float32), rows[i]
+        for r in tc.tiles(k):
+            acc += x[picked, r] @ weight[r, j]
+        y[i, j] = acc
+    return y

@@ -21,7 +21,7 @@ from benchmarks.shuffled import tune_blindly
 from tilecast import dtypes
 
 # The bound on |result - reference| / |reference| in each row, by the result's dtype.
-_TOLERANCES = {torch.float32: 2e-5, torch.float16: 3e-3, torch.bfloat16: 1.5e-2}
+_TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-5, torch.float16: 3e-3, torch.bfloat16: 1.5e-2}
 
 
 @dataclass(frozen=True)

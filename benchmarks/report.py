@@ -48,17 +48,18 @@ def _rate(result: Result, entry: Entry) -> str:
 
 
 def markdown(file: Path) -> Iterator[str]:
-    """A row for each case's first kernel."""
-    yield "| Case | Time | Rate | Peers | Ratio | Floor |\n|---|--:|--:|---|--:|--:|"
+    """A row for each case: its first kernel in full, and the ratios of the others."""
+    yield "| Case | Time | Rate | Peers | Ratio | Floor | Also |\n|---|--:|--:|---|--:|--:|---|"
     for fields in json.loads(file.read_text(encoding="utf-8"))["results"]:
         result = Result(**fields | {"entries": [Entry(**entry) for entry in fields["entries"]]})
-        ours = next((entry for entry in result.entries if entry.role == "tilecast"), None)
+        ours, *others = [entry for entry in result.entries if entry.role == "tilecast"] or [None]
         floor = f"{result.floor:.2f}" if result.floor else ""
         if ours is None or not ours.ratio:
-            yield f"| `{result.case}` | failed | | | | {floor} |"
+            yield f"| `{result.case}` | failed | | | | {floor} | |"
             continue
         ratio = f"{ours.ratio:.2f}{' **below**' if ours.ratio < (result.floor or 0) else ''}"
-        cells = f"`{result.case}`", duration(ours.seconds), _rate(result, ours), _peers(result), ratio, floor
+        also = ", ".join(f"{each.name} {f'{each.ratio:.2f}' if each.ratio else 'failed'}" for each in others)
+        cells = f"`{result.case}`", duration(ours.seconds), _rate(result, ours), _peers(result), ratio, floor, also
         yield f"| {' | '.join(cells)} |"
 
 

@@ -10,7 +10,7 @@ import tilecast as tc
 
 torch = pytest.importorskip("torch")
 
-from benchmarks import report, supervise, timing, workloads  # noqa: E402
+from benchmarks import report, supervise, timing, variations, workloads  # noqa: E402
 from benchmarks.cases import CASES  # noqa: E402
 from benchmarks.measure import Settings, make, measure  # noqa: E402
 from benchmarks.model import Call, Case  # noqa: E402
@@ -27,6 +27,16 @@ SMALL = [
     workloads.rms_norm(tc.bfloat16, 5, 33),
     workloads.gelu(tc.bfloat16, 5, 33, fast_math=True),
     workloads.cold_compile(tc.float32),
+    variations.scaled_residual(9, 33, 20),
+    variations.wide_residual(9, 33, 20),
+    variations.normed_linear(9, 33, 20),
+    variations.gathered_linear(9, 33, 20),
+    variations.windowed_attention(4, 2, 19, 16, 7),
+    variations.alibi_attention(2, 19, 16),
+    variations.capped_attention(2, 19, 16),
+    variations.biased_attention(2, 19, 16),
+    variations.document_attention(2, 19, 16, 7),
+    variations.exact_attention(2, 19, 16),
 ]
 
 
@@ -74,8 +84,11 @@ def test_a_failing_contender_costs_only_its_own_figure(tmp_path):
     assert "wrong result" in wrong.failure and "code 3" in crashes.failure and "hung" in hangs.failure
     assert "ZeroDivisionError" in raises.failure and wrong.seconds is None and right.ratio > 0
 
-    pytest.importorskip("matplotlib")
+    second.entries.reverse()
     (tmp_path / "r.json").write_text(json.dumps({"machine": {"name": "M"}, "results": [asdict(first), asdict(second)]}))
+    _, failed, measured = report.markdown(tmp_path / "r.json")
+    assert "| failed |" in failed and f"| {right.ratio:.2f}" in measured and "| hangs failed, raises failed" in measured
+    pytest.importorskip("matplotlib")
     report.plot([tmp_path / "r.json"], tmp_path / "r.svg")
     assert "launch-allocating / torch.add" in (tmp_path / "r.svg").read_text()
 
