@@ -27,6 +27,7 @@ from tilecast.ir.ops import (
 from tilecast.ir.tile import Access, Arrange, Atomic, Iota, Load, Pick, Reduce, Scan, Sort, Store, accessed
 from tilecast.ir.values import Type, Value
 from tilecast.layout.distributed import Digit, Layout, digits
+from tilecast.layout.shared import CHUNK_BYTES, SharedLayout
 from tilecast.lowering.gpu.alignment import element_bits
 from tilecast.lowering.gpu.engine.stores import StoreOffloader
 from tilecast.lowering.gpu.images import in_whole_texels
@@ -70,6 +71,7 @@ class _Groups:
                 self.join(members)
         self.links: defaultdict[Node, list[Arrange | Reduce]] = defaultdict(list)
         self.accesses: defaultdict[Node, list[Access]] = defaultdict(list)
+        self.sources: dict[Node, SharedLayout] = {}
         for op in self.ops:
             if isinstance(op, Arrange) and op.result not in self.free:
                 for end in (op.source, op.result):
@@ -78,6 +80,8 @@ class _Groups:
                 self.links[self.find(op)].append(op)
             elif isinstance(op, Access):
                 self.accesses[self.find(op)].append(op)
+            elif isinstance(op, Convert) and isinstance(source := op.source.type.layout, SharedLayout):
+                self.sources[self.find(op.result)] = source
         self.renamings = list(self.find_renamings())
         self.kept = self.find_kept()
         self.choose()
@@ -161,8 +165,23 @@ class _Groups:
             return -prod(self.shapes[group]), not self.accesses[group], -len(self.shapes[group])
 
         for group in sorted(groups, key=precedence):
-            if group not in self.layouts:
+            if group in self.layouts:
+                continue
+            if group in self.sources and not self.accesses[group]:
+                self.spread([(group, self.from_shared(group))])
+            else:
                 self.spread([(group, self.natural(self.shapes[group], self.accesses[group], self.kept[group]))])
+
+    def from_shared(self, group: Node) -> Layout:
+        """Threads read whole chunks; and where the rows are reduced, those threads that will need each result."""
+        shape, source = self.shapes[group], self.sources[group]
+        plain = coalesced(shape, source.inner, CHUNK_BYTES * 8 // source.bits, self.threads, self.kept[group])
+        for op in self.links[group]:
+            if isinstance(op, Reduce) and op.axis == source.inner and len(shape) > 1 and not self.kept[group]:
+                wanted = self.layouts.get(self.find(op.results[0]))
+                if wanted and (layout := _unreduced(wanted, op.axis, shape)).count <= plain.count:
+                    return layout
+        return plain
 
     def natural(self, shape: tuple[int, ...], accesses: Sequence[Access], kept: Container[Digit] = ()) -> Layout:
         axes = [inner_axis(op.array, op.indices) for op in accesses]
@@ -195,6 +214,14 @@ class _Groups:
 
     def __getitem__(self, node: Node) -> Layout:
         return self.layouts[self.find(node)]
+
+
+def _unreduced(result: Layout, axis: int, shape: tuple[int, ...]) -> Layout:
+    """A layout that reduces to `result`. The threads that share an element of it each take one stretch of the axis."""
+    threads = result.renamed([k for k in range(len(shape)) if k != axis]).threads
+    spare = [digit for digit in digits(axis, shape[axis]) if digit.size == 2]
+    taken = [spare.pop() if digit.axis is None and spare else digit for digit in reversed(threads)]
+    return Layout.completed(shape, spare, taken[::-1])
 
 
 def _operand_layout(op: Multiply) -> Layout:

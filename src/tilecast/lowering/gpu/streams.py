@@ -9,7 +9,7 @@ from tilecast.ir.ops import Block, Elementwise, For, Op, While, blocks_of, resul
 from tilecast.ir.tile import Arrange, Dot, Load, Pick, Reduce, Scan, Sort, Store, accessed
 from tilecast.ir.values import Type, Value
 from tilecast.layout import Digit, Layout
-from tilecast.lowering.gpu.ops import Fold, Multiply
+from tilecast.lowering.gpu.ops import Convert, Fold, Multiply
 from tilecast.lowering.gpu.passes import Pass, needed_ops
 from tilecast.lowering.gpu.products.pipeline import load_ahead, loads_ahead
 from tilecast.lowering.gpu.vectors import access_width
@@ -146,7 +146,7 @@ def _accumulation(loop: For, k: int) -> tuple[Elementwise, Reduce] | None:
     if not isinstance(step, Elementwise) or param not in step.operands or (uses[param], uses[step.result]) != (1, 1):
         return None
     term = step.operands[-1 if step.operands[0] is param else 0]
-    while isinstance(term.op, Arrange) and uses[term] == 1:
+    while isinstance(term.op, Arrange | Convert) and uses[term] == 1:
         term = term.op.source
     match term.op:
         case Reduce((_,), commutative=True, combine=Block(ops=(Elementwise(name=name),))) as reduce:
