@@ -5,7 +5,7 @@ from typing import Protocol
 
 from tilecast.ir.program import Program
 from tilecast.lowering.assumptions import Assumption
-from tilecast.lowering.schedule import Sample, Schedule
+from tilecast.lowering.schedule import Sample, Schedule, check_reach
 from tilecast.targets.target import GpuTarget, Target
 
 
@@ -24,6 +24,7 @@ class Choices(Hashable, Protocol):
 
 def choose(program: Program, target: Target, schedule: Schedule, sample: Sample, *, general: bool = False) -> Choices:
     """`general` choices assume as little as they can, and take the sample only as a hint of typical sizes."""
+    check_reach(program, schedule)
     if isinstance(target, GpuTarget):
         from tilecast.lowering.gpu import choose_for_gpu
 

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilecast.ir.values import Number, Value
+from tilecast.errors import ArgumentError
+from tilecast.ir.analysis import once_each
+from tilecast.ir.ops import walk
+from tilecast.ir.program import Program
+from tilecast.ir.tile import Grid, TileLoop
+from tilecast.ir.values import INDEX_LIMIT, Number, Value
+
+MOST_SHARES = 4096
 
 Sample = Mapping[Value, Number]
 """What each host value of a program comes to in one call. A pointer is its address; an allocation's is 0."""
@@ -31,3 +38,24 @@ class Schedule:
     accumulators: str | None = None
     images: tuple[str, ...] | None = None
     argument_buffer: bool | None = None
+
+
+def check_reach(program: Program, schedule: Schedule) -> None:
+    """Refuses tiles and splits so large that a step by them could overflow an index."""
+    shares, longest = schedule.split or 1, max([_longest_pinned(program), *(size for _, size in schedule.tiles)])
+    if shares > MOST_SHARES:
+        raise ArgumentError(f"`split` cannot be {shares:,}", f"Give at most {MOST_SHARES:,}.")
+    if longest * shares > INDEX_LIMIT:
+        among = f" with `split` {shares}" if shares > 1 else ""
+        raise ArgumentError(
+            f"a tile cannot have {longest:,} positions{among}",
+            f"Give at most {INDEX_LIMIT // shares:,}, or leave the size to the compiler.",
+        )
+
+
+@once_each
+def _longest_pinned(program: Program) -> int:
+    ops = list(walk(program.body))
+    axes = [each.axis for op in ops if isinstance(op, Grid) for each in op.axes]
+    axes += [op.axis for op in ops if isinstance(op, TileLoop)]
+    return max((axis.pinned or 1 for axis in axes if axis), default=1)

@@ -237,3 +237,53 @@ def test_operands_are_computed_as_they_are_packed(dtype, layout):
     c = np.empty((200, 21), np.int32)
     scaled(laid_out(a, layout), row_scales, laid_out(b, layout), term_scales, c)
     same(c, (a * row_scales[:, None]).astype(np.int32) @ (b * term_scales[:, None]).astype(np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32])
+def test_a_carried_tile_can_be_sorted(dtype):
+    @tc.kernel
+    def eight_largest(x):
+        y = tc.empty((len(x), 8), x.dtype)
+        for i in tc.grid(len(x)):
+            best = x[i, 0:8]
+            for part in tc.tiles(8, x.shape[1], size=8):
+                further = tc.load(x, (i.index[:, None], part.start + tc.arange(8)[None, :]))
+                best = tc.maximum(tc.sort(best, axis=1), tc.sort(further, axis=1, descending=True))
+            y[i, :] = tc.sort(best, axis=1)
+        return y
+
+    x = whole(0, (5, 64), dtype, -100, 100)
+    same(eight_largest(x), np.sort(x, axis=1)[:, -8:])
+
+
+@tc.kernel
+def row_sums(x, size=None):
+    y = tc.empty(len(x), x.dtype)
+    for i in tc.grid(len(x)):
+        total = tc.zeros((i,), x.dtype)
+        for r in tc.tiles(x.shape[1], size=size and size[0]):
+            total += tc.sum(x[i, r], axis=1)
+        y[i] = total
+    return y
+
+
+@pytest.mark.parametrize("schedule", [{"tiles": {"r": 2**30}}, {"tiles": {"r": 2**26}}], ids=str)
+def test_the_longest_tiles_give_the_right_sums(schedule):
+    x = whole(0, (30, 40_000), np.int32, -9, 9)
+    same(row_sums.with_schedule(**schedule)(x), x.sum(axis=1, dtype=np.int32))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "size"),
+    [
+        ({"tiles": {"i": 2**31}}, None),
+        ({"tiles": {"r": sys.maxsize}}, None),
+        ({"tiles": {"r": 2**26}, "split": 32}, None),
+        ({"split": 2**31}, None),
+        ({}, (2**31,)),
+    ],
+    ids=str,
+)
+def test_tiles_that_could_overflow_an_index_are_refused(schedule, size):
+    with pytest.raises(tc.ArgumentError, match="Give at most"):
+        row_sums.with_schedule(**schedule)(np.ones((3, 5), np.int32), size)

@@ -6,7 +6,7 @@ from math import prod
 from tilecast.ir.analysis import once_each
 from tilecast.ir.ops import walk
 from tilecast.ir.tile import Dot, Grid
-from tilecast.ir.values import Axis, Value
+from tilecast.ir.values import INDEX_LIMIT, Axis, Value
 from tilecast.lowering.assumptions import Assumption, Volume
 from tilecast.lowering.cpu.blocking import THIN
 from tilecast.lowering.cpu.sizes import choose_lengths, loop_bounds
@@ -63,6 +63,8 @@ class _Chooser:
         results = prod(_extent(each.start, each.stop, sample) for each in grid.axes)
         results *= max(prod(size for size in each.shape if isinstance(size, int)) for each in loop.results)
         terms = _extent(loop.start, loop.stop, sample)
+        if (loop.axis.pinned or dict(schedule.tiles).get(loop.axis.name, 1)) * _SHARES > INDEX_LIMIT:
+            return 1
         return _SHARES if terms >= _LONG_LOOP and results <= _FEW_RESULTS and terms * results >= _MUCH_WORK else 1
 
 

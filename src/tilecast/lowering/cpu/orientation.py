@@ -67,7 +67,7 @@ class Orientation:
                 case Dot(result):
                     self.minors[result] = self.dot_minor(op)
                 case Sort(result, keys):
-                    self.minors[result] = self.minors[keys]
+                    self.minors[result] = self.minors.get(keys, self.last_long(keys.shape))
                 case Reduce(results, axis=axis):
                     along = self.vectors[op] = self.favourite(shape_of(op), self.formulas.inputs(op))
                     assert along is not None
