@@ -275,3 +275,52 @@ def test_a_product_onto_a_hiding_bias_stays_finite(check):
         return y
 
     check(weights, (*halves((20, 32), (32, 32)), np.where(np.tri(20, 32, -4), 0, -1e30).astype(np.float32)), ["wgmma"])
+
+
+@tc.kernel
+def beside_product(x, weight, fold):
+    """Both operands are reduced along K, in the loop that multiplies them."""
+    (m, k), n = x.shape, weight.shape[1]
+    y = tc.empty((m, n), tc.float32)
+    for i, j in tc.grid(m, n):
+        acc, rows, columns = tc.zeros((i, j), tc.float32), tc.zeros((i,), tc.float32), tc.zeros((j,), tc.float32)
+        for r in tc.tiles(k):
+            left, right = x[i, r], weight[r, j]
+            acc += left @ right
+            rows = fold[0](rows, fold[1](left.astype(tc.float32) + 1, axis=1))
+            columns = fold[0](columns, fold[1](right.astype(tc.float32) + 1, axis=0))
+        y[i, j] = acc + rows[:, None] - columns[None, :]
+    return y
+
+
+@pytest.mark.parametrize("fold", [(tc.add, tc.sum), (tc.maximum, tc.max)], ids=["sum", "max"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_operands_that_are_also_reduced_keep_the_threads_apart_until_the_loop_ends(check, fold, transposed):
+    x, weight = halves((136, 200), (200, 144))
+    arguments = (x.T.copy().T, weight.T.copy().T, fold) if transposed else (x, weight, fold)
+    kernel = beside_product.with_schedule(**TWO_GROUPS)
+    check(kernel, arguments, ["wgmma", "own_rows"], bound=1e-5)
+    loop = kernel.source("cuda:sm_90a", *arguments).rpartition("begin_products();")[2].partition("await_products<0>")[0]
+    assert "shuffle_xor" not in loop and "named_barrier" not in loop
+
+
+def test_the_rows_of_an_operand_are_summed_by_the_threads_that_need_them(check):
+    kernel = varied.normed_linear.with_schedule(**TWO_GROUPS)
+    check(kernel, halves((136, 200), (200, 144)), ["wgmma", "*(uint4 *)(rows"], ["named_barrier"])
+
+
+def test_an_argmax_of_products_goes_in_order_where_no_mask_is_needed(check):
+    @tc.kernel
+    def nearest(x, centres):
+        y = tc.empty(len(x), tc.int32)
+        for i in tc.grid(len(x)):
+            best, place = tc.full((i,), -tc.inf, tc.float32), tc.zeros((i,), tc.int32)
+            for j in tc.tiles(len(centres)):
+                score = x[i, :] @ centres[j, :].T
+                place = tc.where(tc.max(score, axis=1) > best, tc.argmax(score, axis=1) + j.start, place)
+                best = tc.maximum(best, tc.max(score, axis=1))
+            y[i] = place
+        return y
+
+    x, centres = (np.round(4 * wide(each)).astype(np.float16) for each in halves((70, 16), (150, 16)))
+    check(nearest.with_schedule(tiles={"i": 64, "j": 64}), (x, centres), ["wgmma", "for (int e = 2; e < 32;"], bound=0)

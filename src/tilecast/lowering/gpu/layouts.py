@@ -179,8 +179,8 @@ class _Groups:
         for op in self.links[group]:
             if isinstance(op, Reduce) and op.axis == source.inner and len(shape) > 1 and not self.kept[group]:
                 wanted = self.layouts.get(self.find(op.results[0]))
-                if wanted and (layout := _unreduced(wanted, op.axis, shape)).count <= plain.count:
-                    return layout
+                if wanted and wanted.count <= plain.reduced(op.axis, len(shape)).count:
+                    return _unreduced(wanted, op.axis, shape)
         return plain
 
     def natural(self, shape: tuple[int, ...], accesses: Sequence[Access], kept: Container[Digit] = ()) -> Layout:

@@ -43,10 +43,11 @@ def _within_thread(
     totals: Sequence[Registers],
     *,
     in_order: bool = False,
+    guarded: bool = False,
 ) -> None:
     """Folds a thread's own elements into the totals, or `in_order` along the axis and in place of them.
 
-    A mask costs as much as a sum does, so only a tile on the edge has one.
+    A mask costs as much as a sum does, so only a tile on the edge has one. A `guarded` mask has its branch already.
     """
     layout = layout_of(operands[0])
     slots = [digit for digit in layout.registers if digit.axis not in (axis, None)]
@@ -68,7 +69,7 @@ def _within_thread(
         thread.builder.loop(first, layout.count, 1, one, unroll=True)
 
     edges = [edge for each in operands if (edge := _edge(thread, each))]
-    if len(edges) == len(operands) and layout.count >= WORTH_A_BRANCH and not thread.multiplies:
+    if len(edges) == len(operands) and layout.count >= WORTH_A_BRANCH and not guarded:
         tiles, whole = zip(*edges)
         thread.builder.branch(thread.builder.all(whole), lambda: run(tiles), lambda: run(operands))
     else:
@@ -98,10 +99,10 @@ def reduce(thread: Thread, op: Reduce) -> None:
         combine(slot, [builder.intrinsic("shuffle_xor", each.type, each, 1 << bit, kind="writes") for each in mine])
 
     if simpler := combine_in_order(op):
-        _within_thread(thread, op.operands, op.axis, simpler, totals, in_order=True)
+        _within_thread(thread, op.operands, op.axis, simpler, totals, in_order=True, guarded=thread.multiplies)
     else:
         clear()
-        _within_thread(thread, op.operands, op.axis, op.combine, totals)
+        _within_thread(thread, op.operands, op.axis, op.combine, totals, guarded=thread.multiplies)
     on_axis = [digit.axis == op.axis for digit in layout.threads]
     for taken, group in groupby(range(min(thread.lane_bits, len(on_axis))), on_axis.__getitem__):
         if taken:

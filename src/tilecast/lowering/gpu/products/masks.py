@@ -131,13 +131,14 @@ def idle_masks(
 
 
 def _independent(ops: Sequence[Op]) -> list[Op]:
-    """The arithmetic on scalars and positions that needs no other op among `ops`."""
+    """The arithmetic on scalars and positions that needs no other op among `ops`, and masks no edge."""
     later: set[Value] = set()
     positions: set[Value] = set()
     found: list[Op] = []
     for op in ops:
         operands = operands_of(op)
         plain = isinstance(op, Elementwise | Iota | Arrange) and later.isdisjoint(operands)
+        plain &= not ((masking := _mask_of(op)) and _is_edge(masking[0]))
         if plain and all(each in positions or not each.shape for each in operands):
             found.append(op)
             positions.update(results_of(op))
