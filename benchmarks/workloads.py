@@ -44,7 +44,9 @@ def gemm(dtype: DType, m: int, n: int, k: int) -> Workload:
 
     # cuBLASLt takes fp8 only with K innermost in both operands.
     operands = Operand((m, k), dtype), Operand((k, n), dtype, is_fp8), Operand((m, n), tc.bfloat16 if is_fp8 else dtype)
-    calls = {"library": Call(kernels.matmul), "contract": Call(contract.matmul)}
+    calls = {"library": Call(kernels.matmul)}
+    if dtype != tc.float64:  # the contract's sums are float32
+        calls["contract"] = Call(contract.matmul)
     return Workload(
         _name("gemm", dtype, m, n, k),
         operands,

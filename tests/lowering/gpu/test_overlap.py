@@ -324,3 +324,12 @@ def test_an_argmax_of_products_goes_in_order_where_no_mask_is_needed(check):
 
     x, centres = (np.round(4 * wide(each)).astype(np.float16) for each in halves((70, 16), (150, 16)))
     check(nearest.with_schedule(tiles={"i": 64, "j": 64}), (x, centres), ["wgmma", "for (int e = 2; e < 32;"], bound=0)
+
+
+def test_options_that_a_kernel_ignores_are_not_offered_to_the_tuner():
+    def start(kernel, *arguments):
+        return kernel._lower("cuda:sm_90a", *arguments).choices.schedule()
+
+    square, heads = tc.spec((4096, 4096), bf16), tc.spec((16, 4096, 128), bf16)
+    product, attention = start(contract.matmul, square, square), start(contract.causal_attention, heads, heads, heads)
+    assert (product.split, product.cluster) == (1, 2) and (attention.split, attention.cluster) == (None, None)

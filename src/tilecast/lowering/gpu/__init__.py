@@ -28,9 +28,10 @@ from tilecast.lowering.gpu.products.dots import feeds_rows, main_load, untranspo
 from tilecast.lowering.gpu.products.instructions import families
 from tilecast.lowering.gpu.products.slices import is_sliced
 from tilecast.lowering.gpu.products.unrolling import unroll_dots
+from tilecast.lowering.gpu.programs import can_pair
 from tilecast.lowering.record import note
 from tilecast.lowering.schedule import Sample, Schedule
-from tilecast.lowering.splitting import split_reductions
+from tilecast.lowering.splitting import find_reduction, split_reductions
 from tilecast.targets.target import GpuTarget, Target
 
 LARGEST_TILE = 1 << 18
@@ -56,7 +57,15 @@ def choose_for_gpu(
     named = frozenset(name for name, _ in schedule.tiles)
     packed = bool(schedule.argument_buffer and target.buffer_slots)
     alignment = Alignment(frozenset(), frozenset()) if general else observe_alignment(program, sample)
-    return GpuChoices(alignment, tuple(choices), frozenset(repacked.items()), named, packed, target.warp)
+    fixed = _ignored_options(program)
+    return GpuChoices(alignment, tuple(choices), frozenset(repacked.items()), named, packed, target.warp, fixed)
+
+
+@once_each
+def _ignored_options(program: Program) -> tuple[str, ...]:
+    """What the tuner would vary in vain."""
+    tests = {"split": find_reduction, "cluster": can_pair}
+    return tuple(name for name, applies in tests.items() if not any(map(applies, _grids(program))))
 
 
 def rival_schedules(program: Program, target: GpuTarget, sample: Sample) -> list[Schedule]:
@@ -125,6 +134,7 @@ class GpuChoices:
     named: frozenset[str]
     argument_buffer: bool
     warp: int = 32
+    ignored: tuple[str, ...] = ()
 
     def assumptions(self, program: Program) -> tuple[Assumption, ...]:
         return find_assumptions(tile_long_sums(program), self.alignment, self.grids)
@@ -137,10 +147,10 @@ class GpuChoices:
         tiles = tuple(dict((axis.name, step) for axis, step in last.steps if not axis.pinned).items())
         if last.stages == 1:
             return Schedule(tiles, warps=max(last.threads // self.warp, 1))
-        cluster = last.cluster if last.engine else None
-        return Schedule(
-            tiles, None, last.stages, last.swapped or last.exchanged, last.threads // self.warp, cluster, last.split
-        )
+        cluster = last.cluster if last.engine and "cluster" not in self.ignored else None
+        split = None if "split" in self.ignored else last.split
+        warps = last.threads // self.warp
+        return Schedule(tiles, None, last.stages, last.swapped or last.exchanged, warps, cluster, split)
 
     def lower(self, program: Program, target: Target) -> Program:
         """A grid that turns out too large for the target is tried again with less."""
