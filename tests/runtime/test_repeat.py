@@ -87,3 +87,52 @@ def test_no_reference_is_kept_or_lost(kernel_of):
     grown = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert list(map(sys.getrefcount, watched)) == counts and grown < 10_000
+
+
+def test_autograd_notices_each_write(kernel_of):
+    kernel, weight, saved = kernel_of(scale), torch.ones(32, requires_grad=True), torch.ones(32)
+    for _ in range(3):  # the first call takes the general path
+        loss = (weight * saved).sum()
+        kernel(saved, 2.0)
+        loss.backward(retain_graph=True)
+        kernel(X, 2.0, saved[:])
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    assert (X._version, saved._version) == (0, 3)
+
+
+def test_only_written_tensors_get_a_new_version_and_inference_tensors_have_none(kernel_of):
+    def both(x, first, second):
+        y = tc.empty(x.shape, x.dtype)
+        for i in tc.grid(x.shape[0]):
+            y[i] = first[i] = second[i] = x[i]
+        return y
+
+    kernel, first, second = kernel_of(both), torch.zeros(32), torch.zeros(32)
+    with torch.inference_mode():
+        unversioned = torch.zeros(32)
+        kernel(X, first, unversioned)
+    for other in (unversioned, second, second):
+        assert torch.equal(kernel(X, first, other), X) and torch.equal(other, X)
+    assert (X._version, first._version, second._version) == (0, 4, 2)
+
+
+def test_a_written_tensor_among_numpy_arrays_gets_a_new_version():
+    kernel, out = tc.kernel(scale), torch.zeros(32)
+    for _ in range(3):
+        kernel(X.numpy(), 2.0, out)
+    assert out._version == 3
+
+
+@pytest.mark.parametrize("dtype", [tc.int4, tc.uint4, tc.float4_e2m1fn])
+def test_a_result_that_pytorch_cannot_hold_is_an_error(dtype):
+    @tc.kernel
+    def narrow(x, whole):
+        y = tc.empty(x.shape, dtype)
+        for i in tc.grid(x.shape[0]):
+            y[i] = x[i]
+        return y if whole else y[1:]
+
+    for whole in (True, False):
+        with pytest.raises(tc.ArgumentError, match=f"PyTorch has no {dtype.name}"):
+            narrow.on("interpreter")(X, whole)

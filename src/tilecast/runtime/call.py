@@ -16,7 +16,7 @@ from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.arguments import convert, operands_in, static_key
 from tilecast.runtime.gpu_memory import gpu_device
 from tilecast.runtime.host import Placed
-from tilecast.runtime.libraries import NUMPY, Library, library_of
+from tilecast.runtime.libraries import NUMPY, Library, library_of, note_writes
 from tilecast.runtime.operand import Operand
 from tilecast.runtime.overlap import check_writes, find_twins
 from tilecast.runtime.placement import choose_device, is_staged, place, usable
@@ -87,6 +87,7 @@ class Call:
         return self.home[1] is None and isinstance(self.device, Accelerator)
 
     def run(self, prepared: Prepared, bits: Sequence[int]) -> Any:
+        note_writes(self.values[number] for number in prepared.specialized.written)
         return Execution(self, prepared).run(bits)
 
 

@@ -5,7 +5,7 @@ A library is recognised only if the user has imported it, so none is ever import
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from importlib import import_module
@@ -36,12 +36,13 @@ class Library:
 
     A library with `ADDRESS` and `IDENTITY` has a fast path. They are expressions in an array `{0}`: its address, and
     all else that `describe` depends on. `ORDERED` says that it frees and reuses GPU memory in the order of its
-    current stream, so that a call need not wait for its kernels.
+    current stream, so that a call need not wait for its kernels. `note_writes` is told which arrays a kernel writes.
     """
 
     ADDRESS: ClassVar[str | None] = None
     IDENTITY: ClassVar[str | None] = None
     ORDERED: ClassVar[bool] = False
+    note_writes: Callable[[Sequence[Any]], None] | None = None
 
     def describe(self, array: Any) -> Operand:
         return dlpack.read(dlpack.request(array)) if hasattr(array, "__dlpack__") else _from_cuda_interface(array)
@@ -158,6 +159,10 @@ class Torch(Library):
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        # Autograd tells by a tensor's version that what it saved has changed. Inference tensors are passed over.
+        # The public function only wraps this one, and takes twice as long.
+        bare = getattr(self.torch._C, "_increment_version", None)
+        self.note_writes = bare or self.torch.autograd.graph.increment_version
         build_ahead()
 
     def describe(self, array: Any) -> Operand:
@@ -228,7 +233,8 @@ class Torch(Library):
         return (tensor.flip(backwards) if backwards else tensor).view(self._own(operand.dtype))
 
     def _own(self, dtype: DType) -> Any:
-        if not hasattr(self.torch, dtypes.NAMES[dtype]):
+        # `torch.int4` exists, but only as a label: its tensors cannot even be printed.
+        if dtype in dtypes.FOUR_BIT or not hasattr(self.torch, dtypes.NAMES[dtype]):
             raise ArgumentError(
                 f"PyTorch has no {dtype.name} for the result", "Return its bits, as `x.view(tc.uint8)`."
             )
@@ -329,6 +335,13 @@ def library_of(value: object) -> Library | None:
     if isinstance(value, getattr(sys.modules.get("jax"), "Array", ())):
         return _instance(Jax)
     return FOREIGN if hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__") else None
+
+
+def note_writes(arrays: Iterable[object]) -> None:
+    """Tells each array's library that a kernel writes it."""
+    for array in arrays:
+        if (library := library_of(array)) and library.note_writes:
+            library.note_writes((array,))
 
 
 def to_numpy(array: object) -> npt.NDArray[Any]:

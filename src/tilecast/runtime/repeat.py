@@ -29,6 +29,7 @@ MISS = object()
 Values = tuple[Any, ...]
 Binder = Callable[..., tuple[Values, tuple[type, ...]]]
 Reader = Callable[[Values], tuple[Hashable, Hashable, list[int]]]
+Picker = Callable[[Sequence[Any]], Any]
 Hazard = tuple[int, int, int, int, int]
 
 _SERIALS = itertools.count()
@@ -43,7 +44,7 @@ class Repeat(NamedTuple):
     bits_for: Callable[[Hashable, Values], tuple[int, ...] | None]
     stream: Callable[[], int]
     run: Runner
-    results: Callable[[Sequence[Any]], Any]
+    results: Picker
     address: Callable[[Any], int]
     hazards: Sequence[Hazard]
 
@@ -191,7 +192,7 @@ def make_repeat(call: Call, prepared: Prepared, repeater: Repeater) -> Repeat | 
         prepared.bits_for,
         int if gpu is None else library.streamer(gpu),
         prepared.run,
-        _result_picker(call, prepared),
+        _noting_writes(_result_picker(call, prepared), call, prepared),
         library.addresser(gpu),
         () if repeater.is_native else _hazards(call, prepared),
     )
@@ -207,7 +208,23 @@ def _hazards(call: Call, prepared: Prepared) -> list[Hazard]:
     ]
 
 
-def _result_picker(call: Call, prepared: Prepared) -> Callable[[Sequence[Any]], Any]:
+def _noting_writes(pick: Picker, call: Call, prepared: Prepared) -> Picker:
+    """`pick`, which also tells the libraries that ask of each written argument. Other calls pay nothing."""
+
+    def noting(pick: Picker, note: Callable[[Sequence[Any]], None], position: int) -> Picker:
+        def results(values: Sequence[Any]) -> Any:
+            note((values[position],))
+            return pick(values)
+
+        return results
+
+    for number in prepared.specialized.written:
+        if note := call.libraries[number].note_writes:
+            pick = noting(pick, note, len(prepared.allocations) + number)
+    return pick
+
+
+def _result_picker(call: Call, prepared: Prepared) -> Picker:
     """Picks the results out of the allocations followed by the arguments."""
     made = len(prepared.allocations)
     positions = [*(made + prepared.specialized.returned.get(number, number) for number in call.operands), *range(made)]
