@@ -30,7 +30,7 @@ class Bundle:
     @property
     def notes(self) -> list[str]:
         """What a caller should know beyond the types."""
-        constants = ", ".join(f"{name}={value}" for name, value in self.interface.constants)
+        constants = ", ".join(f"{each.name}={each.text}" for each in self.interface.constants)
         return list(filter(None, (self.summary, constants and f"Compiled in: {constants}.")))
 
 

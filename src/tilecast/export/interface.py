@@ -1,6 +1,7 @@
 """What a launcher takes and gives, whatever its language."""
 
 import inspect
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,12 +48,21 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Constant:
+    """An argument that was compiled in: as `text` for people, and as a JSON `value`."""
+
+    name: str
+    text: str
+    value: Any
+
+
+@dataclass(frozen=True)
 class Interface:
-    """Slots number the arrays, then the new results. `constants` spell the arguments that were compiled in."""
+    """Slots number the arrays, then the new results."""
 
     parameters: tuple[ArrayParameter | ScalarParameter, ...]
     results: tuple[Result, ...]
-    constants: tuple[tuple[str, str], ...]
+    constants: tuple[Constant, ...]
 
     @property
     def arrays(self) -> list[ArrayParameter]:
@@ -91,7 +101,7 @@ def find_interface(
             default = parameter.default if type(parameter.default) in (int, type(argument)) else None
             parameters.append(ScalarParameter(names.local(parameter.name), number, dtype, default))
         else:
-            constants.append((parameter.name, _spelled(argument)))
+            constants.append(Constant(parameter.name, _spelled(argument), _as_json(argument)))
     sources = zip(program.body.params, program.inputs)
     slots = {param: arguments[source.argument].slot for param, source in sources if source.kind == "pointer"}
     free = sum(type(each) is Placed for each in arguments)
@@ -102,6 +112,15 @@ def find_interface(
         free += is_new
         results.append(Result(field, array.dtype, len(array.shape), slot, is_new))
     return Interface(tuple(parameters), tuple(results), tuple(constants))
+
+
+def _as_json(constant: Any) -> Any:
+    """What JSON has no value for becomes an object, which no other constant does."""
+    if isinstance(constant, tuple):
+        return list(map(_as_json, constant))
+    if constant is None or type(constant) in (bool, int, str) or (type(constant) is float and math.isfinite(constant)):
+        return constant
+    return {"text": _spelled(constant)}
 
 
 def _spelled(constant: object) -> str:

@@ -46,7 +46,7 @@ def describe(bundle: Bundle, emitted: Emitted) -> Entry:
         "target": bundle.target.name,
         "language": bundle.target.language,
         "parameters": list(map(_parameter, bundle.interface.parameters)),
-        "constants": dict(bundle.interface.constants),
+        "constants": {each.name: each.value for each in bundle.interface.constants},
         "results": results,
         "header": emitted.header,
         "launcher": emitted.launcher,
