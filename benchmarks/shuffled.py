@@ -9,8 +9,8 @@ from typing import Any
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.call import Call
 from tilecast.runtime.kernel import Kernel
+from tilecast.runtime.schedules import override
 from tilecast.runtime.tune import tune
-from tilecast.tuning.results import options_of
 from tilecast.tuning.search import Refit, Search, neighbours
 
 
@@ -57,10 +57,11 @@ def tune_blindly(kernel: Kernel, arguments: Sequence[Any], budget: float, seed: 
     tuning = tune(kernel._definition, values, kernel._device, Schedule(), budget, None, False, strategy)
     call = Call(kernel._definition, values, kernel._device, runs=True)
 
-    def source(schedule: Schedule) -> str:
+    def source(options: dict[str, Any]) -> str:
+        schedule = override(Schedule(), options)
         return call.definition.lower(call.specialize(), call.device.target, schedule).source.text
 
     timed = sorted((trial for trial in tuning.trials if trial.speedup), key=lambda trial: -trial.speedup)
-    if best := next((trial for trial in timed if source(trial.schedule) != source(Schedule())), None):
-        return options_of(best.schedule)
+    if best := next((trial for trial in timed if source(trial.schedule) != source({})), None):
+        return best.schedule
     raise RuntimeError(f"no schedule ran: {tuning}")

@@ -9,9 +9,12 @@ import pytest
 import tilecast as tc
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime import trials, tune
+from tilecast.runtime.call import Call
 from tilecast.runtime.rehearsal import Rehearsal
 from tilecast.runtime.trials import Batch, pack_job, run_trials
-from tilecast.tuning import search
+from tilecast.runtime.tuned import tuning_key
+from tilecast.targets import find_target
+from tilecast.tuning import results, search
 
 FAST, WRONG, HANGS, CRASHES = 24, 40, 48, 56
 SIZE = 64
@@ -46,7 +49,7 @@ def path(tmp_path, monkeypatch):
 
 @pytest.fixture
 def few_candidates(monkeypatch):
-    monkeypatch.setattr(search, "neighbours", lambda _: [[tiles(FAST), tiles(WRONG)]])
+    monkeypatch.setattr(search, "neighbours", lambda _: [[tiles(FAST), tiles(WRONG)], [], []])
 
 
 def test_wrong_hanging_and_crashing_schedules_are_skipped():
@@ -79,7 +82,7 @@ def test_later_calls_use_the_winner(path, few_candidates):
     moody(*arguments())
     tuning = moody.tune(x, flag, budget=300, progress=True)
     assert tuning.schedule == json.loads(path.read_text())["results"][0]["schedule"] == {"tiles": {"i": FAST}}
-    assert [trial.schedule for trial in tuning.skipped] == [tiles(WRONG)] and "skipped 1" in str(tuning)
+    assert [trial.schedule for trial in tuning.skipped] == [{"tiles": {"i": WRONG}}] and "skipped 1" in str(tuning)
     np.testing.assert_array_equal(x, np.arange(SIZE))
 
     winner = moody.with_schedule(tiles={"i": FAST}).source("c:native", x, flag)
@@ -92,7 +95,7 @@ def test_later_calls_use_the_winner(path, few_candidates):
 
 def test_an_interrupted_search_keeps_what_it_found(path, monkeypatch):
     def interrupted(_):
-        yield search.Trial(tiles(FAST), 1e-6, 5.0)
+        yield search.Outcome(tiles(FAST), 1e-6, 5.0)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(tune, "run_trials", interrupted)
@@ -106,10 +109,41 @@ def test_a_kept_schedule_that_no_longer_wins_is_dropped(path, monkeypatch, few_c
         monkeypatch.setattr(
             tune,
             "run_trials",
-            lambda batch, speedup=speedup: (search.Trial(each, 1.0, speedup) for each in batch.schedules),
+            lambda batch, speedup=speedup: (search.Outcome(each, 1.0, speedup) for each in batch.schedules),
         )
         moody.tune(*arguments())
         assert len(json.loads(path.read_text())["results"]) == kept
+
+
+@pytest.mark.parametrize(
+    ("device", "overrides"),
+    [
+        ("sim:hip:gfx942", {"assembly": True, "accumulators": "v", "instruction": "v_mfma_f32_16x16x16_f16"}),
+        ("sim:cuda:sm_80", {"instruction": "fma", "images": (), "argument_buffer": True}),
+        ("cpu", {"split": 1}),
+    ],
+)
+def test_every_trial_has_the_overrides_that_the_search_does_not_vary(device, overrides, path, monkeypatch):
+    def quicker_each_time(batch):
+        return (search.Outcome(each, 1.0, 2 + k) for k, each in enumerate(islice(batch.schedules, 8)))
+
+    monkeypatch.setattr(tune, "run_trials", quicker_each_time)
+    kernel, a = tc.kernels.matmul.on(device), np.ones((256, 256), np.float16)
+    kernel.tune(a, a)
+    tuning = kernel.with_schedule(**overrides).tune(a, a)
+    assert len({json.dumps(trial.schedule) for trial in tuning.trials}) == 8
+    assert all(trial.schedule.items() >= overrides.items() for trial in tuning.trials)
+    assert tuning.schedule == tuning.best.schedule and kernel.with_schedule(**tuning.schedule)
+    assert [results.options_of(each.schedule) for each in results.read(path).values()] == [tuning.schedule]
+
+
+def test_an_export_leaves_out_a_tuned_schedules_images(path, tmp_path):
+    a, target = tc.spec((64, 64), tc.float32), "opencl+images"
+    call = Call(tc.kernels.matmul._definition, (a, a, None), None, runs=False)
+    key = tuning_key(call.specialize(), call.arguments, find_target(target))
+    results.keep(path, key, results.Record(Schedule(images=("a",)), 2.0))
+    assert "image2d_t" in tc.kernels.matmul.source(target, a, a)
+    assert tc.kernels.matmul.export(tmp_path / "out", a, a, targets=target).ok
 
 
 def test_a_damaged_file_stops_calls_and_searches(path):

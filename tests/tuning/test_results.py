@@ -27,6 +27,14 @@ def test_the_file_is_readable_and_reads_back(tmp_path):
     assert read(path) == {}
 
 
+def test_every_schedule_reads_back(tmp_path):
+    full = Schedule((("j", 8), ("i", 4)), "fma", 2, True, 4, 2, 1, True, "a", ("x", "y"), True)
+    assert None not in vars(full).values()
+    for schedule in (full, Schedule(), Schedule(images=(), assembly=False, argument_buffer=False)):
+        keep(tmp_path / "t.json", key("a"), Record(schedule, 2.0))
+        assert read(tmp_path / "t.json")[key("a")].schedule == schedule
+
+
 def test_writers_at_once_lose_nothing(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: keep(tmp_path / "t.json", key(f"k{number}"), RECORD), range(40)))
@@ -43,6 +51,9 @@ def test_writers_at_once_lose_nothing(tmp_path):
         ('"i": 64', '"i": 0', "i cannot be 0"),
         ('"stages": 3', '"stages": "3"', "stages cannot be '3'"),
         ('"stages"', '"phases"', "phases"),
+        ('"stages": 3', '"assembly": 1', "assembly cannot be 1"),
+        ('"stages": 3', '"images": "x"', "images cannot be 'x'"),
+        ('"stages": 3', '"images": [1]', "images cannot be 1"),
     ],
 )
 def test_a_damaged_or_newer_file_is_an_error_and_stays(tmp_path, old, new, message):

@@ -9,16 +9,16 @@ from tilecast import lowering
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.call import Call
 from tilecast.targets import find_target
-from tilecast.tuning.search import Search, Trial, neighbours, speedup_of
+from tilecast.tuning.search import Fixed, Outcome, Search, neighbours, speedup_of
 
 
 def test_the_search_climbs_from_far_away_past_failures_and_ends():
     def trial(schedule):
         tiles = dict(schedule.tiles)
         if tiles["i"] * tiles["j"] > 128 * 256:
-            return Trial(schedule, failure="too large")
+            return Outcome(schedule, failure="too large")
         distance = abs(math.log2(tiles["i"] / 128)) + abs(math.log2(tiles["j"] / 256)) + abs(schedule.stages - 4)
-        return Trial(schedule, 1.0, 0.85**distance)
+        return Outcome(schedule, 1.0, 0.85**distance)
 
     search, tried = Search([Schedule((("i", 1024), ("j", 16)), stages=1)]), []
     while batch := search.propose(6):
@@ -38,7 +38,7 @@ def test_a_shuffled_search_without_the_default_comes_close_to_it_within_sixty_tr
         distances = [math.log2(size / wanted) for (_, size), (_, wanted) in zip(schedule.tiles, default.tiles)]
         speed = 0.96 ** (sum(each**2 for each in distances) + abs(schedule.stages - 4))
         is_too_large = sum(distances) > 0.1
-        search.record(Trial(schedule, failure="too large") if is_too_large else Trial(schedule, 1.0, speed))
+        search.record(Outcome(schedule, failure="too large") if is_too_large else Outcome(schedule, 1.0, speed))
         best = max(best, 0 if is_too_large else speed)
     assert best >= 0.95
 
@@ -53,7 +53,7 @@ def test_new_tiles_get_the_stages_that_suit_them():
         return Schedule(schedule.tiles, stages=256 // dict(schedule.tiles)["i"])
 
     search = Search([start := Schedule((("i", 64),), stages=4)], refit=refit)
-    search.record(Trial(*search.propose(1), 1.0, 1.0))
+    search.record(Outcome(*search.propose(1), 1.0, 1.0))
     tried = [(dict(each.tiles)["i"], each.stages) for each in search.propose(4)]
     assert tried == [(128, 2), (32, 8), (64, start.stages + 1), (64, start.stages - 1)]
 
@@ -63,7 +63,7 @@ def test_tiles_that_lose_the_ring_come_last():
         return Schedule(schedule.tiles, stages=2 if dict(schedule.tiles)["i"] <= 64 else None)
 
     search = Search([Schedule((("i", 64),), stages=2)], refit=refit)
-    search.record(Trial(*search.propose(1), 1.0, 1.0))
+    search.record(Outcome(*search.propose(1), 1.0, 1.0))
     assert [dict(each.tiles)["i"] for each in search.propose(9)] == [32, 64, 64, 48, 128, 256, 96]
 
 
@@ -75,9 +75,16 @@ def test_a_close_seconds_likely_steps_come_before_the_bests_others():
     best, close, far = (Schedule((("i", size),), stages=2) for size in (16, 256, 4096))
     search = Search([best], [close, far])
     for schedule, speed in zip(search.propose(3), (1.0, 0.99, 0.85)):
-        search.record(Trial(schedule, 1.0, speed))
+        search.record(Outcome(schedule, 1.0, speed))
     tried = [(each.tiles[0][1], each.stages) for each in search.propose(8)]
     assert tried == [(32, 2), (8, 2), (512, 2), (128, 2), (16, 3), (16, 1), (256, 3), (256, 1)]
+
+
+def test_tiles_of_loops_that_the_search_does_not_know_stay_fixed():
+    start = Schedule((("i", 32),), warps=4)
+    fixed = Fixed(Schedule((("h", 8), ("i", 32)), stages=1, warps=4), start)
+    full = fixed.added_to(step := Schedule((("i", 64),), warps=8))
+    assert full == Schedule((("i", 64), ("h", 8)), stages=1, warps=8) and fixed.taken_from(full) == step
 
 
 def test_a_gain_within_the_noise_is_none():

@@ -64,9 +64,9 @@ def _for_example(
 ) -> tuple[Interface, list[Variant]]:
     call = Call(definition, values, None, runs=False)
     specialized = call.specialize()
-    schedule = tuned(schedule, specialized, call.arguments, target)
+    asked, schedule = schedule, tuned(schedule, specialized, call.arguments, target)
     if isinstance(target, GpuTarget) and target.images:
-        if schedule.images:
+        if asked.images:
             raise UnsupportedError("an exported launcher cannot keep arrays in images", "Leave `images` out.")
         schedule = replace(schedule, images=())
     lowered = definition.lower(specialized, target, schedule)

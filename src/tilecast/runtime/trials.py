@@ -33,7 +33,7 @@ from tilecast.runtime.host import evaluate_host
 from tilecast.runtime.rehearsal import Rehearsal, SavedArray, Staged
 from tilecast.runtime.variants import Definition, Specialized, Variant
 from tilecast.targets.c import CpuTarget
-from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, Trial, speedup_of
+from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, Outcome, speedup_of
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,12 @@ def pack_job(rehearsal: Rehearsal, device: str) -> bytes:
     return file.getvalue()
 
 
-def collect_trials(batch: Batch) -> list[Trial]:
+def collect_trials(batch: Batch) -> list[Outcome]:
     """What an executor's worker runs."""
     return list(run_trials(batch))
 
 
-def run_trials(batch: Batch) -> Generator[Trial, None, None]:
+def run_trials(batch: Batch) -> Generator[Outcome, None, None]:
     """Each schedule's trial, until the budget is spent. After a crash or a hang, a new process takes the rest."""
     deadline, waiting, to_beat = time.monotonic() + batch.budget, iter(batch.schedules), batch.to_beat
     schedule = next(waiting, None)
@@ -105,12 +105,12 @@ def run_trials(batch: Batch) -> Generator[Trial, None, None]:
                 outcome = process.ask((schedule, to_beat), min(timeout, deadline - time.monotonic()))
                 if outcome is None and time.monotonic() >= deadline:
                     return
-                if not isinstance(outcome, Trial):
+                if not isinstance(outcome, Outcome):
                     break
                 yield outcome
                 schedule, to_beat = next(waiting, None), max(to_beat, outcome.speedup or 0)
         if schedule:
-            yield Trial(schedule, failure=outcome or f"it hung for {timeout:.0f} s")
+            yield Outcome(schedule, failure=outcome or f"it hung for {timeout:.0f} s")
             schedule = next(waiting, None)
 
 
@@ -162,7 +162,7 @@ class _Process:
 
 
 def serve() -> None:
-    """The process's side. It answers a job with the default's seconds, a schedule with a `Trial`, or with a fault."""
+    """The process's side. It answers a job with the default's seconds, a schedule with an `Outcome` or a fault."""
     with os.fdopen(os.dup(1), "wb", buffering=0) as pipe:
         os.dup2(2, 1)  # kernels may print
         try:
@@ -172,7 +172,7 @@ def serve() -> None:
             pipe.write(pickle.dumps(f"{type(error).__name__}: {error}"))
 
 
-def _try_each(listen: Callable[[], Any]) -> Iterator[float | Trial]:
+def _try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
     traced, values, twins, written, name = pickle.loads(listen())
     rehearsal, device = Rehearsal(_Traced(*traced), values, twins, written), find_device(name)
     expected = rehearsal.outputs(device, Schedule())
@@ -183,11 +183,11 @@ def _try_each(listen: Callable[[], Any]) -> Iterator[float | Trial]:
         try:
             candidate = rehearsal.launcher(device, schedule)
         except Exception as error:
-            yield Trial(schedule, failure=f"{type(error).__name__}: {error}")
+            yield Outcome(schedule, failure=f"{type(error).__name__}: {error}")
             continue
         # A fault in a launch may have ruined the device's state, so it ends this process.
         if worst := expectation.fault(rehearsal.outputs(device, schedule)):
-            yield Trial(schedule, failure=f"its result differs from the default's: {worst}")
+            yield Outcome(schedule, failure=f"its result differs from the default's: {worst}")
             continue
         before, after = time_in_turn(device, [default, candidate], 20, 0.2)
         # The winner of many short timings is partly lucky, so only a second, longer one counts.
@@ -199,7 +199,7 @@ def _try_each(listen: Callable[[], Any]) -> Iterator[float | Trial]:
         # On a machine that is busy with other work, a schedule that leaves cores idle seems no slower.
         if speedup < PLAIN_GAIN and _cores_used(candidate(), device) < _cores_used(default(), device):
             speedup = min(speedup, 1.0)
-        yield Trial(schedule, statistics.median(after), speedup)
+        yield Outcome(schedule, statistics.median(after), speedup)
 
 
 def _cores_used(staged: Staged, device: Device) -> int:

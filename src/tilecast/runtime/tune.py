@@ -24,7 +24,7 @@ from tilecast.runtime.tuned import tuning_key
 from tilecast.runtime.variants import Definition, Specialized
 from tilecast.targets.target import Target
 from tilecast.tuning import results
-from tilecast.tuning.search import Refit, Search, Trial
+from tilecast.tuning.search import Fixed, Outcome, Refit, Search, Trial
 
 _LEAST_GAIN = 1.02
 """Timings repeat to 1 or 2%, so a smaller gain may be none."""
@@ -43,7 +43,7 @@ class Tuning:
     @property
     def schedule(self) -> dict[str, Any]:
         """The best schedule, as the arguments of `with_schedule`."""
-        return results.options_of(self.best.schedule) if self.best else {}
+        return self.best.schedule if self.best else {}
 
     @property
     def speedup(self) -> float:
@@ -56,9 +56,7 @@ class Tuning:
     def __repr__(self) -> str:
         lines = [f"{self.kernel} on {self.device}: tried {len(self.trials)} schedules, skipped {len(self.skipped)}"]
         for trial in self.skipped:
-            lines.append(
-                f"  skipped {json.dumps(results.options_of(trial.schedule))}: {str(trial.failure).splitlines()[0]}"
-            )
+            lines.append(f"  skipped {json.dumps(trial.schedule)}: {str(trial.failure).splitlines()[0]}")
         if not self.best or not self.best.seconds:
             return "\n".join([*lines, "  none beat the default"])
         lines.append(f"  {duration(self.best.seconds)}, {self.speedup:.2f} times the default's speed")
@@ -91,9 +89,9 @@ def tune(
     earlier = results.read(path).get(key)
     start = definition.lower(specialized, device.target, schedule).choices.schedule()
     rivals = lowering.rivals(specialized.variant.trace.program, device.target, specialized.host.numbers)
-    search = strategy(
-        [earlier.schedule, start] if earlier else [start], rivals, partial(_refit, specialized, device.target)
-    )
+    fixed = Fixed(schedule, start)
+    starts = [fixed.taken_from(earlier.schedule), start] if earlier else [start]
+    search = strategy(starts, list(map(fixed.taken_from, rivals)), partial(_refit, specialized, device.target, fixed))
     job = pack_job(Rehearsal.of(definition, values), device.name)
     tuning = Tuning(key.kernel, device.name, None, (), path)
 
@@ -103,35 +101,40 @@ def tune(
 
     def next_batch() -> Batch | None:
         schedules = search.propose(2) if time.monotonic() < deadline else []
-        return batch_of(schedules) if schedules else None
+        return batch_of(list(map(fixed.added_to, schedules))) if schedules else None
 
-    trials = run_trials(batch_of(search)) if executor is None else _run_on(executor, next_batch, deadline)
-    with _progress_bar(key.kernel, budget, progress) as show, contextlib.closing(trials):
-        for trial in trials:
-            search.record(trial)
+    outcomes = (
+        run_trials(batch_of(map(fixed.added_to, search)))
+        if executor is None
+        else _run_on(executor, next_batch, deadline)
+    )
+    with _progress_bar(key.kernel, budget, progress) as show, contextlib.closing(outcomes):
+        for outcome in outcomes:
+            search.record(replace(outcome, schedule=fixed.taken_from(outcome.schedule)))
+            trial = Trial(results.options_of(outcome.schedule), outcome.seconds, outcome.speedup, outcome.failure)
             tuning = replace(tuning, trials=(*tuning.trials, trial))
             if trial.speedup and trial.speedup > max(_LEAST_GAIN, tuning.speedup):
                 tuning = replace(tuning, best=trial)
-                results.keep(path, key, results.Record(trial.schedule, trial.speedup))
-            elif earlier and trial.schedule == earlier.schedule and not tuning.best:
+                results.keep(path, key, results.Record(outcome.schedule, trial.speedup))
+            elif earlier and outcome.schedule == earlier.schedule and not tuning.best:
                 results.keep(path, key, None)
             show(tuning)
     return tuning
 
 
-def _refit(specialized: Specialized, target: Target, schedule: Schedule) -> Schedule:
+def _refit(specialized: Specialized, target: Target, fixed: Fixed, schedule: Schedule) -> Schedule:
     """Tiles that the back end refuses stay as they are, so that their trial reports why."""
     program, sample = specialized.variant.trace.program, specialized.host.numbers
     with contextlib.suppress(Error):
-        chosen = lowering.choose(program, target, Schedule(schedule.tiles), sample).schedule()
-        return replace(chosen, tiles=schedule.tiles)
+        chosen = lowering.choose(program, target, fixed.added_to(Schedule(schedule.tiles)), sample).schedule()
+        return replace(fixed.taken_from(chosen), tiles=schedule.tiles)
     return schedule
 
 
 def _run_on(
     executor: Executor, next_batch: Callable[[], Batch | None], deadline: float
-) -> Generator[Trial, None, None]:
-    running: dict[Future[list[Trial]], Batch] = {}
+) -> Generator[Outcome, None, None]:
+    running: dict[Future[list[Outcome]], Batch] = {}
     try:
         while True:
             while len(running) < getattr(executor, "_max_workers", 16) and (batch := next_batch()):
@@ -144,7 +147,7 @@ def _run_on(
                 if (error := future.exception()) is None:
                     yield from future.result()
                 else:
-                    yield from (Trial(each, failure=f"its worker failed: {error}") for each in schedules)
+                    yield from (Outcome(each, failure=f"its worker failed: {error}") for each in schedules)
     finally:
         for future in running:
             future.cancel()

@@ -1,17 +1,16 @@
 """Finds the schedule that the tuner has kept for a call."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 from tilecast.devices.device import Device
-from tilecast.ir.printer import show
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.host import Placed
 from tilecast.runtime.operand import is_row_major
 from tilecast.runtime.variants import Specialized
 from tilecast.targets.target import Target
 from tilecast.tuning import results
+from tilecast.tuning.outline import digest
 
 _DEFAULT = Schedule()
 
@@ -30,15 +29,16 @@ def tuned(schedule: Schedule, specialized: Specialized, arguments: Sequence[Any]
 def tuning_key(specialized: Specialized, arguments: Sequence[Any], where: Device | Target) -> results.Key:
     """It holds exact sizes, because a schedule that wins at one size may lose to the default at another."""
     program = specialized.variant.trace.program
-    digest = hashlib.sha256(f"{program.fast_math} {show(program)}".encode()).hexdigest()[:16]
     arrays = ", ".join(_describe(each) for each in arguments if type(each) is Placed)
-    return results.Key(program.name, _place(where), arrays, digest)
+    return results.Key(program.name, _place(where), arrays, digest(program))
 
 
 def _place(where: Device | Target) -> str:
-    """`c:native` goes by its architecture, and what is fast in the simulator says nothing of a GPU."""
+    """A target's name without options. What is fast in the simulator says nothing of a GPU, so that keeps `sim:`."""
     if isinstance(where, Target):
-        return f"{where.language}:{where.architecture}"
+        if where.name == "c:native":
+            return "c" if where.architecture == "portable" else f"c:{where.architecture}"
+        return where.name.partition("+")[0]
     return where.name if where.target is None or where.name.startswith("sim:") else _place(where.target)
 
 

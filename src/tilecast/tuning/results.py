@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from tilecast.errors import ArgumentError
 from tilecast.lowering.schedule import Schedule
@@ -16,12 +16,12 @@ from tilecast.toolchain.cache import cache_folder
 
 FORMAT = 1
 
-_KINDS = {"instruction": str, "swap_operands": bool}
+_KINDS = {name: get_args(hint)[0] for name, hint in get_type_hints(Schedule).items()}
 
 
 @dataclass(frozen=True, order=True)
 class Key:
-    """`program` is a digest of what the kernel computes, so an edited kernel starts from its default again."""
+    """`program` is the digest of the kernel's outline, so another kernel of the same name keeps its default."""
 
     kernel: str
     target: str
@@ -49,8 +49,8 @@ def _file_in(folder: Path) -> Path:
 
 def options_of(schedule: Schedule) -> dict[str, Any]:
     """The arguments of `with_schedule` that give `schedule`."""
-    options = {name: value for name, value in asdict(schedule).items() if value not in (None, ())}
-    return options | ({"tiles": dict(schedule.tiles)} if schedule.tiles else {})
+    options = asdict(schedule) | {"tiles": dict(schedule.tiles) or None}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def read(path: Path) -> dict[Key, Record]:
@@ -85,7 +85,12 @@ def _parse_entry(entry: dict[str, Any]) -> tuple[Key, Record]:
     options = dict(entry["schedule"])
     tiles = options.pop("tiles", {})
     settings: list[tuple[str, Any, type]] = [(name, value, int) for name, value in tiles.items()]
-    settings += [(name, value, _KINDS.get(name, int)) for name, value in options.items()]
+    for name, value in options.items():
+        if name == "images" and type(value) is list:
+            options[name] = tuple(value)
+            settings += [(name, each, str) for each in value]
+        else:
+            settings.append((name, value, _KINDS.get(name, int)))
     for name, value, kind in settings:
         if (type(value) is int and value < 1) or type(value) is not kind:
             raise ValueError(f"{name} cannot be {value!r}")

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from tilecast.lowering.schedule import Schedule
 
@@ -26,12 +27,42 @@ ENOUGH_ROUNDS, PLAIN_GAIN = 8, 1.5
 
 @dataclass(frozen=True)
 class Trial:
-    """A schedule's time and its speed as a ratio to the default's, or why it was skipped."""
+    """A schedule's time and its speed as a ratio to the default's, or why it was skipped.
+
+    `schedule` holds the arguments of `with_schedule`.
+    """
+
+    schedule: dict[str, Any]
+    seconds: float | None = None
+    speedup: float | None = None
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A `Trial` as the search sees it."""
 
     schedule: Schedule
     seconds: float | None = None
     speedup: float | None = None
     failure: str | None = None
+
+
+class Fixed:
+    """The overrides that a search from `start` does not vary. It runs without them, and every trial has them."""
+
+    def __init__(self, overrides: Schedule, start: Schedule) -> None:
+        self._tiles = tuple(each for each in overrides.tiles if each[0] not in dict(start.tiles))
+        given = {name: value for name, value in vars(overrides).items() if value is not None}
+        self._settings = {name: value for name, value in given.items() if getattr(start, name) is None}
+
+    def added_to(self, schedule: Schedule) -> Schedule:
+        return replace(schedule, tiles=schedule.tiles + self._tiles, **self._settings)
+
+    def taken_from(self, schedule: Schedule) -> Schedule:
+        tiles = tuple(each for each in schedule.tiles if each[0] not in dict(self._tiles))
+        unset: dict[str, Any] = dict.fromkeys(self._settings)
+        return replace(schedule, tiles=tiles, **unset)
 
 
 def speedup_of(default: Sequence[float], candidate: Sequence[float]) -> float:
@@ -73,11 +104,11 @@ class Search:
                 chosen.append(schedule)
         return chosen
 
-    def record(self, trial: Trial) -> None:
-        if trial.speedup is None:
-            self._failed.append(trial.schedule)
+    def record(self, outcome: Outcome) -> None:
+        if outcome.speedup is None:
+            self._failed.append(outcome.schedule)
         else:
-            self._speeds[trial.schedule] = trial.speedup
+            self._speeds[outcome.schedule] = outcome.speedup
 
     def steps_from(self, schedule: Schedule) -> list[list[Schedule]]:
         """Tiles that cost the kernel its ring or its copy engine are slow to compile and to run, so they come last."""
