@@ -110,3 +110,19 @@ def test_mistakes_are_named(torch):
     ]:
         with pytest.raises(tc.ArgumentError, match=message):
             tc.torch.custom_op(name, kernel, *args, backward=backward)
+
+
+def test_a_parameter_called_backward(torch):
+    @tc.kernel
+    def shift(x, backward=False):
+        for i in tc.grid(x.shape[0]):
+            x[i] += -1 if backward else 1
+
+    weight, x = torch.ones(2, requires_grad=True), torch.ones(2)
+    with pytest.raises(tc.ArgumentError, match="both an option of `custom_op`"):
+        tc.torch.custom_op("tilecast_test::shift", shift, x, backward=False)
+    loss = (weight * x).sum()
+    tc.torch.custom_op("tilecast_test::shift", shift, x, False)(x, True)
+    assert x.tolist() == [0, 0]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -20,6 +20,7 @@ from tilecast.runtime.arguments import convert
 from tilecast.runtime.host import Placed, apply
 from tilecast.runtime.kernel import Kernel
 from tilecast.runtime.operand import Operand, Spec
+from tilecast.runtime.options import refuse_clashes
 from tilecast.runtime.variants import Specialized
 
 __all__ = ["custom_op"]
@@ -49,12 +50,15 @@ def custom_op(name: str, kernel: Kernel, /, *args: Any, backward: Kernel | None 
     `backward` takes what it needs by name: the kernel's parameters, its `result` and that result's gradient `grad`
     (or `result0`, `grad0` and so on). It returns a gradient for each tensor of floats, in their order.
     """
-    for each in (kernel, backward or kernel):
+    if isinstance(kernel, Kernel) and backward is not None:
+        refuse_clashes(kernel._definition, "custom_op", ["backward"], len(args))
+    for each in (kernel, kernel if backward is None else backward):
         if not isinstance(each, Kernel):
             raise ArgumentError(f"{each!r} is not a kernel", "Put @tc.kernel above the function.")
     if len(parts := str(name).split("::")) != 2 or not all(part.isidentifier() and part.isascii() for part in parts):
         raise ArgumentError(f"{name!r} cannot name an operator", 'Write it as "library::name".')
-    forward = _Operator(kernel, dict(zip(kernel._definition.names, map(_as_tensor, kernel._bind(args, kwargs)))))
+    example = map(_as_tensor, kernel._bind_loosely(args, kwargs))
+    forward = _Operator(kernel, dict(zip(kernel._definition.names, example)))
     gradient = backward and _Gradient(forward, backward)
     registered = forward.register(name)
     if gradient:

@@ -38,6 +38,11 @@ def negate(x):
     for i, j in tc.grid(*x.shape):
         x[i, j] = -x[i, j]
 
+@tc.kernel
+def shift(x, atol=1.0, down=False, count: "int | None" = None, *, rounds=0, budget=0, wide: bool = None):
+    for i, j in tc.grid(*x.shape):
+        x[i, j] += (-atol if down else atol) + rounds
+
 def example_inputs():
     return (np.ones((1, 2), np.float32),)
 """
@@ -48,6 +53,7 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("TILECAST_TUNING", "tuning.json")  # `tune -o` sets it
     Path("k.py").write_text(KERNELS)
     np.save("x.npy", X)
 
@@ -190,6 +196,14 @@ def test_source_check_benchmark_and_targets(tilecast):
         ("run k.py:scale x.npy -o y.csv", "cannot tell the format"),
         ("run k.py:scale x.npy -o no/y.npy", "there is no folder no"),
         ("run k.py:scale x.npy --device gpu", "no device named 'gpu'"),
+        ("run k.py:shift x.npy down=no", "`down` cannot be 'no'"),
+        ("run k.py:shift x.npy 1 0", "`down` cannot be 0"),
+        ("run k.py:shift x.npy down=none", "Give true or false"),
+        ("run k.py:shift x.npy wide=flase", "Give true or false"),
+        ("run k.py:shift x.npy atol=O", "Give a number"),
+        ("run k.py:shift x.npy count=1.5", "Give a whole number"),
+        ("run tilecast.kernels:attention x.npy x.npy x.npy x.npy", "`causal` cannot be an array"),
+        ('run k.py:scale x.npy --schedule {"self":1}', "a schedule has no `self`"),
         ("run k.py:scale x.npy --schedule [1]", "takes a JSON object"),
         ("source k.py:scale x.npy --target cuda:sm_91", "no target named"),
         ("source k.py:scale x.npy -o no/k.c", "no/k.c"),
@@ -305,3 +319,41 @@ def test_commands_that_run_nothing_take_arrays_larger_than_memory(tilecast, comm
     code, printed = tilecast(command, "k.py:negate", "float32[4000000,4000000]", "--target", "metal")
     assert not code
     assert "negate_kernel" in printed
+
+
+def test_parameters_may_have_the_names_of_options(tilecast, run):
+    words = "k.py:shift", "x.npy", "atol=2", "rounds=5", "budget=-1", "down=True", "count=none", "wide=false"
+    assert run(*words)[0]["values"] == (X + 3).tolist()
+    Path("r.py").write_text("def f(x, atol, down, count, *, rounds, budget, wide):\n    return x - atol + rounds\n")
+    assert not tilecast("check", *words, "--target", "interpreter", "--reference", "r.py:f")[0]
+    printed = tilecast("benchmark", *words, "--device", "interpreter", "--rounds", "3", "--json")[1]
+    assert len(json.loads(printed)["samples"]) == 3
+    assert json.loads(tilecast("tune", *words, "--budget", "0.001", "-o", "t.json", "--json")[1])["trials"] == []
+
+
+@pytest.mark.parametrize("command", ["source", "explain", "export", "tune", "run"])
+def test_no_output_replaces_an_input(tilecast, sharded, command):
+    Path("link.npy").symlink_to("k.py")
+    Path("helper.py").write_text("def same(x):\n    return x\n")
+    Path("x.npy").rename("x.bin")
+    arrays = ["x.bin", *map(str, sharded.iterdir())]
+    for name in ["link.npy"] if command == "run" else ["k.py", "link.npy", "helper.py", *arrays]:
+        before = Path(name).read_bytes()
+        message, _ = tilecast(command, "k.py:scale", "x=x.bin", "then=helper.py:same", "-o", name)
+        assert "-o would overwrite" in message and Path(name).read_bytes() == before
+
+
+def test_an_output_replaces_an_earlier_one_and_run_its_input(tilecast):
+    for _ in range(2):
+        assert not tilecast("source", "k.py:scale", "x.npy", "-o", "k.c")[0]
+    assert not tilecast("run", "k.py:negate", "x.npy", "--device", "interpreter", "-o", "x.npy")[0]
+    assert np.load("x.npy").tolist() == (-X).tolist()
+
+
+def test_what_a_users_code_prints_goes_to_stderr(capfd):
+    text = KERNELS.replace("        x[i, j] = -x[i, j]", "        tc.print('inside')") + "print('loading')\n"
+    Path("loud.py").write_text(text.replace("    return (np", "    print('examples')\n    return (np"))
+    with pytest.raises(SystemExit):
+        main(["run", "loud.py:negate", "--json"])
+    printed = capfd.readouterr()
+    assert json.loads(printed.out) == {"results": []} and printed.err.split() == ["loading", "examples", "inside"]

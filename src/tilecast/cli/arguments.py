@@ -6,11 +6,12 @@ import inspect
 import json
 import os
 import re
+import sys
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,14 @@ from tilecast.cli.files import SUFFIXES, Array, read_array
 from tilecast.cli.loading import load_function, load_kernel, split_path, users_code
 from tilecast.dtypes import DType
 from tilecast.errors import ArgumentError
+from tilecast.runtime.check import Reference
 from tilecast.runtime.kernel import Kernel
 from tilecast.runtime.operand import Spec
 from tilecast.runtime.rehearsal import Rehearsal
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _RANDOM = re.compile(r"(\w+)\s*\[(.*)\]")
+_SCALARS = {"bool": (bool,), "int": (int,), "float": (int, float), "None": (NoneType,), "Optional": (NoneType,)}
 _FORMS = "An argument is x.npy, model.safetensors:name, float16[64,128], a number, a boolean, a dtype or a function."
 
 
@@ -35,17 +38,23 @@ class Invocation:
     module: ModuleType
     arguments: inspect.BoundArguments
 
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """In the parameters' order. Commands pass these on, since a parameter may have the name of an option."""
+        return self.kernel._bind(self.arguments.args, self.arguments.kwargs)
+
     def run(self, device: str) -> dict[str, Array]:
         """The results, and the arguments that the kernel has written."""
-        rehearsal = Rehearsal.of(self.kernel._definition, self.kernel._bind(self.arguments.args, self.arguments.kwargs))
+        rehearsal = Rehearsal.of(self.kernel._definition, self.values)
         values = rehearsal.arguments()
         named = dict(zip(self.kernel._definition.names, values))
         bound = inspect.BoundArguments(self.arguments.signature, OrderedDict(named))
         return rehearsal.name_outputs(values, self.kernel.on(device)(*bound.args, **bound.kwargs))
 
-    def function(self, text: str) -> Callable[..., object]:
+    def reference(self, text: str) -> Reference:
         """A user's function, whose failure is one message."""
-        return users_code(f"calling {text}")(load_function(text, self.module))
+        function = users_code(f"calling {text}")(load_function(text, self.module))
+        return Reference(function, len(self.arguments.args), tuple(self.arguments.kwargs))
 
 
 def parse_invocation(
@@ -76,7 +85,43 @@ def parse_invocation(
     except TypeError as error:
         hint = _FORMS if words else "Give the arguments, or define example_inputs() beside the kernel."
         raise ArgumentError(f"{kernel.__name__}({', '.join(signature.parameters)}): {error}", hint) from None
+    for name, value in arguments.arguments.items() if words else ():
+        _check_kind(signature.parameters[name], value)
     return Invocation(kernel.with_schedule(**_parse_schedule(schedule)) if schedule else kernel, module, arguments)
+
+
+def _check_kind(parameter: inspect.Parameter, value: object) -> None:
+    """A mistyped word is read as a string, which a kernel would take for true."""
+    annotation, default = parameter.annotation, parameter.default
+    if annotation is not parameter.empty:
+        spelled = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+        names = set(re.findall(r"\w+", spelled)) - {"typing", "Union"}
+    else:
+        names = {type(default).__name__}
+        # A number as the default leaves room for an array or a tuple.
+        if type(default) is not bool and not isinstance(value, str):
+            return
+    if names.isdisjoint(("bool", "int", "float")) or not names <= _SCALARS.keys():
+        return
+    if type(value) not in {type(default), *(kind for name in names for kind in _SCALARS[name])}:
+        wanted = "true or false" if "bool" in names else "a number" if "float" in names else "a whole number"
+        given = "an array" if isinstance(value, np.ndarray | Spec) else repr(value)
+        raise ArgumentError(f"`{parameter.name}` cannot be {given}", f"Give {wanted}.")
+
+
+def protect_inputs(output: Path, words: Sequence[str], *, arrays: bool) -> None:
+    """Refuses an `output` that is Python which has been run, or with `arrays` a file that arrays are read from."""
+    if not output.is_file():
+        return
+    modules = (each for each in list(sys.modules.values()) if isinstance(each, ModuleType))
+    kept = [vars(each).get("__file__") for each in modules]
+    if arrays:
+        kept += [found[0] for word in words if (found := split_path(word) or split_path(word.partition("=")[2]))]
+    # A model's shards, and what example_inputs() reads, are named by no word.
+    is_array = arrays and output.resolve().name.lower().endswith((*SUFFIXES, ".safetensors.index.json"))
+    if is_array or any(path and os.path.isfile(path) and output.samefile(path) for path in kept):
+        what = "holds arrays" if is_array else "is one of this command's inputs"
+        raise ArgumentError(f"-o would overwrite {output}, which {what}", "Name another file.")
 
 
 def parse_value(word: str, seed: int, module: ModuleType, *, runs: bool = True) -> object:

@@ -1,7 +1,9 @@
 """The commands that take a kernel. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +13,7 @@ import typer
 from tilecast import __version__
 from tilecast.cli.machine import cache, targets
 from tilecast.cli.matrix import matrix
-from tilecast.cli.printing import AsJson, print_json, report
+from tilecast.cli.printing import AsJson, print_json, printing_aside, report
 
 if TYPE_CHECKING:
     from tilecast.cli.arguments import Invocation
@@ -71,8 +73,8 @@ def run(
     output = output and output.expanduser()
     if output:
         files.require_output(output)
-    call = _parse(kernel, words, schedule)
-    outputs = call.run(device)
+    with _invoke(kernel, words, schedule, output, saves_arrays=True) as call:
+        outputs = call.run(device)
     stored = files.write_arrays(output, outputs) if output else {}
     described = []
     for name, array in outputs.items():
@@ -105,8 +107,8 @@ def source(
     from tilecast.cli.forms import choose_form, compile_for
 
     form = choose_form(emit, target, output, as_json=as_json)
-    call = _parse(kernel, words, schedule, runs=False)
-    text = call.kernel.source(target, *call.arguments.args, **call.arguments.kwargs)
+    with _invoke(kernel, words, schedule, output, runs=False) as call:
+        text = call.kernel.source(target, *call.arguments.args, **call.arguments.kwargs)
     if form != "source":
         code = compile_for(target, text, call.kernel.__name__)
         if form == "code-object" and output:
@@ -137,15 +139,11 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Check each target against the interpreter. Exit with 1 if any disagrees."""
-    call = _parse(kernel, words, schedule)
-    found = call.kernel.check(
-        *call.arguments.args,
-        targets=_target_names(target),
-        reference=call.function(reference) if reference else None,
-        rtol=rtol,
-        atol=atol,
-        **call.arguments.kwargs,
-    )
+    from tilecast.runtime.check import check
+
+    with _invoke(kernel, words, schedule) as call:
+        names, expected = _target_names(target), call.reference(reference) if reference else None
+        found = check(call.kernel._definition, call.values, call.kernel._schedule, names, expected, rtol, atol)
     verdicts = [asdict(verdict) | {"ok": verdict.ok} for verdict in found]
     report(found, {"kernel": found.kernel, "ok": found.ok, "targets": verdicts}, as_json=as_json)
     raise typer.Exit(0 if found.ok else 1)
@@ -161,8 +159,8 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say what a kernel compiles to, and which fast paths it misses. It needs no device."""
-    call = _parse(kernel, words, schedule, runs=False)
-    found = call.kernel.explain(_target_names(target) or "c:native", *call.arguments.args, **call.arguments.kwargs)
+    with _invoke(kernel, words, schedule, output, runs=False) as call:
+        found = call.kernel.explain(_target_names(target) or "c:native", *call.arguments.args, **call.arguments.kwargs)
     if output:
         output.expanduser().write_text(found.html(), encoding="utf-8")
     print(found.json() if as_json else found)
@@ -180,12 +178,11 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a kernel's source with a launcher, for a program that has no Python."""
-    from tilecast import export as exporting
+    from tilecast.export import export
 
-    call = _parse(kernel, words, schedule, runs=False)
-    values = call.kernel._bind(call.arguments.args, call.arguments.kwargs)  # a parameter may be called `name`
     names = _target_names(target) or ["c"]
-    done = exporting.export(call.kernel._definition, [values], call.kernel._schedule, output, names, name, check=check)
+    with _invoke(kernel, words, schedule, output, runs=False) as call:
+        done = export(call.kernel._definition, [call.values], call.kernel._schedule, output, names, name, check=check)
     report(done, asdict(done) | {"ok": done.ok}, as_json=as_json)
     raise typer.Exit(0 if done.ok else 1)
 
@@ -200,8 +197,11 @@ def benchmark(
     as_json: AsJson = False,
 ) -> None:
     """Time a kernel on a device. Compiling, copying and allocating are left out."""
-    call = _parse(kernel, words, schedule)
-    timing = call.kernel.on(device).benchmark(*call.arguments.args, rounds=rounds, **call.arguments.kwargs)
+    from tilecast.devices import find_device
+    from tilecast.runtime.benchmark import benchmark
+
+    with _invoke(kernel, words, schedule) as call:
+        timing = benchmark(call.kernel._definition, call.values, find_device(device), call.kernel._schedule, rounds)
     report(timing, asdict(timing) | {"median": timing.median, "best": timing.best}, as_json=as_json)
 
 
@@ -218,13 +218,15 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search for a faster schedule, and keep it for later calls."""
-    from tilecast.tuning.results import options_of
+    from tilecast.devices import find_device
+    from tilecast.runtime.tune import tune
 
     if output:
         os.environ["TILECAST_TUNING"] = str(output)
-    call = _parse(kernel, words, schedule)
-    tuning = call.kernel.on(device).tune(*call.arguments.args, budget=budget, **call.arguments.kwargs)
-    trials = [asdict(trial) | {"schedule": options_of(trial.schedule)} for trial in tuning.trials]
+    with _invoke(kernel, words, schedule, output) as call:
+        definition, overrides = call.kernel._definition, call.kernel._schedule
+        tuning = tune(definition, call.values, find_device(device), overrides, budget, executor=None, progress=None)
+    trials = list(map(asdict, tuning.trials))
     summary = {"kernel": tuning.kernel, "device": tuning.device, "schedule": tuning.schedule, "speedup": tuning.speedup}
     report(tuning, summary | {"path": tuning.path, "trials": trials}, as_json=as_json)
 
@@ -233,10 +235,24 @@ for command in (targets, cache, matrix):
     app.command()(command)
 
 
-def _parse(kernel: str, words: list[str] | None, schedule: str | None, *, runs: bool = True) -> "Invocation":
-    from tilecast.cli.arguments import parse_invocation
+@contextlib.contextmanager
+def _invoke(
+    kernel: str,
+    words: list[str] | None,
+    schedule: str | None,
+    output: Path | None = None,
+    *,
+    runs: bool = True,
+    saves_arrays: bool = False,
+) -> Iterator["Invocation"]:
+    """Encloses all that may run a user's code. Only a command that saves arrays may replace a file of them."""
+    from tilecast.cli.arguments import parse_invocation, protect_inputs
 
-    return parse_invocation(kernel, words or [], schedule, runs=runs)
+    with printing_aside():
+        call = parse_invocation(kernel, words or [], schedule, runs=runs)
+        if output:
+            protect_inputs(output.expanduser(), words or [], arrays=not saves_arrays)
+        yield call
 
 
 def _target_names(options: list[str] | None) -> list[str] | None:

@@ -53,7 +53,6 @@ def _device(name: str) -> dict[str, Any]:
 
 def cache(
     action: Annotated[str, typer.Argument(metavar="[show|clear]", show_default=False)] = "show",
-    clear: Annotated[bool, typer.Option("--clear", help="The same as `clear`.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the cache of compiled kernels, or clear it. Tuned schedules are kept."""
@@ -63,7 +62,7 @@ def cache(
     if action not in ("show", "clear"):
         raise ArgumentError(f"tilecast cache cannot {action!r}", "Write `tilecast cache` or `tilecast cache clear`.")
     folder, limit = cache_folder(), upkeep.size_limit()
-    if clear or action == "clear":
+    if action == "clear":
         upkeep.trim(folder, 0)
         if left := upkeep.entries(folder):
             raise ArgumentError(f"{len(left)} entries of {folder} cannot be removed", "They are in use, or read-only.")

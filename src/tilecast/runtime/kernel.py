@@ -13,6 +13,7 @@ from tilecast.devices.shortcuts import shortcut
 from tilecast.errors import ArgumentError, KernelError
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.call import MOST_PLANS, Call
+from tilecast.runtime.options import as_called, with_options
 from tilecast.runtime.prepared import Prepared
 from tilecast.runtime.repeat import MISS, Repeat, Repeater, make_binder, make_repeat, make_repeater
 from tilecast.runtime.schedules import override
@@ -109,11 +110,15 @@ class Kernel:
         except TypeError as error:
             raise ArgumentError(str(error), f"Call it as {self.__name__}{self._definition.signature}.") from None
 
+    def _bind_loosely(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Takes keyword-only arguments by position too, since a method's option may have taken the keyword."""
+        return self._bind(*as_called(self._definition, args, kwargs))
+
     def on(self, device: object) -> "Kernel":
         """This kernel on a device, such as "cpu", "cuda:1" or "interpreter". Host arrays are copied in and out."""
         return self._relative(find_device(device), self._schedule)
 
-    def with_schedule(self, **changes: object) -> "Kernel":
+    def with_schedule(self, /, **changes: object) -> "Kernel":
         """This kernel with parts of the schedule fixed, as in `with_schedule(tiles={"i": 64}, stages=3)`."""
         return self._relative(self._device, override(self._schedule, changes))
 
@@ -126,6 +131,7 @@ class Kernel:
         found = target if isinstance(target, Target) else find_target(target)
         return Call(self._definition, self._bind(args, kwargs), None, runs=False).lower(found, self._schedule)
 
+    @with_options
     def check(
         self,
         /,
@@ -139,15 +145,18 @@ class Kernel:
         """Runs each target's text on copies of the arguments, against the interpreter or `reference(*args)`."""
         from tilecast.runtime.check import Reference, check
 
-        expected = None if reference is None else Reference(reference, len(args), tuple(kwargs))
-        return check(self._definition, self._bind(args, kwargs), self._schedule, targets, expected, rtol, atol)
+        given, named = as_called(self._definition, args, kwargs)
+        expected = None if reference is None else Reference(reference, len(given), tuple(named))
+        return check(self._definition, self._bind(given, named), self._schedule, targets, expected, rtol, atol)
 
+    @with_options
     def benchmark(self, /, *args: Any, rounds: int | None = None, **kwargs: Any) -> "Timing":
         """Times the device's work on copies of the arguments: 100 rounds unless said, and fewer if they are slow."""
         from tilecast.runtime.benchmark import benchmark
 
-        return benchmark(self._definition, self._bind(args, kwargs), self._device, self._schedule, rounds)
+        return benchmark(self._definition, self._bind_loosely(args, kwargs), self._device, self._schedule, rounds)
 
+    @with_options
     def tune(
         self,
         /,
@@ -161,7 +170,7 @@ class Kernel:
         from tilecast.runtime.tune import tune
 
         try:
-            values = self._bind(args, kwargs)
+            values = self._bind_loosely(args, kwargs)
             return tune(self._definition, values, self._device, self._schedule, budget, executor, progress)
         finally:
             for relative in [self, *self._relatives.values()]:
@@ -174,6 +183,7 @@ class Kernel:
 
         return explain(self._definition, self._bind(args, kwargs), self._schedule, target)
 
+    @with_options
     def export(
         self,
         folder: "str | PathLike[str]",
@@ -193,7 +203,7 @@ class Kernel:
 
         if not all(isinstance(each, tuple | list) for each in also):
             raise ArgumentError("`also` takes a list of tuples of arguments", "Write it as in also=[(a, b)].")
-        examples = [self._bind(each, kwargs) for each in (args, *also)]
+        examples = [self._bind_loosely(each, kwargs) for each in (args, *also)]
         return export(self._definition, examples, self._schedule, folder, targets, name, check=check)
 
     def _relative(self, device: Device | None, schedule: Schedule) -> "Kernel":
