@@ -1,6 +1,7 @@
 """Finding a function's text, and noticing when what it read has changed."""
 
 import functools
+import importlib.util
 import runpy
 import types
 
@@ -154,3 +155,16 @@ def test_a_trace_notices_a_rebound_closure():
     assert trace.is_current()
     value = 2
     assert not trace.is_current()
+
+
+def test_a_comment_need_not_be_utf_8(tmp_path):
+    path = tmp_path / "latin.py"
+    path.write_bytes(b"# \xe9\nimport tilecast as tc\n@tc.kernel\ndef f():\n    return tc.ones(1)  # caf\xe9\n")
+    spec = importlib.util.spec_from_file_location("latin", path)
+    module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except SyntaxError:
+        pytest.skip("this Python refuses such a file")
+    path.unlink()
+    assert module.f.on("interpreter")() == 1

@@ -6,7 +6,9 @@ import linecache
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -114,19 +116,32 @@ _KEPT: WeakKeyDictionary[FunctionType, list[str]] = WeakKeyDictionary()
 _FOUND: WeakKeyDictionary[FunctionType, tuple[CodeType, Source, Definition]] = WeakKeyDictionary()
 
 
+def _lines(function: FunctionType) -> list[str]:
+    """Python imports a file whose comments are not valid UTF-8, but `linecache` cannot read it."""
+    file = function.__code__.co_filename
+    with suppress(SyntaxError, UnicodeError):
+        if lines := linecache.getlines(file, function.__globals__):
+            return lines
+    read = getattr(function.__globals__.get("__loader__"), "get_data", lambda path: Path(path).read_bytes())
+    try:
+        return [read(file).decode(errors="replace")]
+    except (OSError, ValueError):
+        return []
+
+
 def keep_source(function: object) -> None:
     """Holds on to a function's text, which may be edited or deleted before it is first traced."""
     if isinstance(function, FunctionType):
         linecache.checkcache(function.__code__.co_filename)
-        _KEPT[function] = linecache.getlines(function.__code__.co_filename, function.__globals__)
+        _KEPT[function] = _lines(function)
 
 
 def _candidates(function: FunctionType) -> Iterator[list[str]]:
     file = function.__code__.co_filename
     yield _KEPT.get(function, [])
-    yield linecache.getlines(file, function.__globals__)
+    yield _lines(function)
     linecache.checkcache(file)
-    yield linecache.getlines(file, function.__globals__)
+    yield _lines(function)
     if file == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield [sys.orig_argv[sys.orig_argv.index("-c") + 1]]
 
