@@ -1,9 +1,8 @@
 """What `xp.jit` gives."""
 
 import functools
-import inspect
 from collections.abc import Callable, Hashable, Sequence
-from types import CodeType, FunctionType, MethodType
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from tilecast.array.errors import DTypeError
@@ -53,8 +52,10 @@ class Jitted:
         if any(cell.pinned for cell in arguments.inputs):
             return self(*args, **kwargs)  # the function also reaches an argument by another way, and must know it
         # Watching starts anew, so that what the function itself has just changed does not count.
-        replay, self._is_current = Replay(recording), _watch([self._function])
-        entry = [replay, *known[: _MOST_GUARDED - 1]], _watch(arguments.objects)
+        replay, dependencies = Replay(recording), Dependencies()
+        dependencies.home(self._function)
+        self._is_current = _watch(dependencies, [self._function])
+        entry = [replay, *known[: _MOST_GUARDED - 1]], _watch(dependencies, arguments.objects)
         remember(self._replays, arguments.key, entry, _MOST_KEYS)
         return replay(arguments)
 
@@ -105,37 +106,13 @@ class _Method:
         return getattr(Jitted(MethodType(self._jitted._function, self._instance)), name)
 
 
-def _watch(roots: Sequence[object]) -> Callable[[], bool]:
-    """Notices changes to what some functions name, through the helpers that they name in their own modules."""
-    dependencies, objects, pending, seen = Dependencies(), [], list(roots), set()
-    modules = {getattr(each, "__module__", None) for each in roots}
-    while pending:
-        item = pending.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        objects.append(item)
-        if isinstance(item, Jitted):
-            pending.append(item._function)
-        elif isinstance(item, MethodType):
-            pending += [item.__func__, item.__self__]
-        elif isinstance(item, functools.partial):
-            modules.add(getattr(item.func, "__module__", None))
-            pending += [item.func, *item.args, *item.keywords.values()]
-        elif isinstance(item, FunctionType) and item.__module__ in modules:
-            names = [name for name in _names(item.__code__) if name in item.__globals__]
-            for name in names:
-                dependencies.name(item.__globals__, name)
-            for cell in item.__closure__ or ():
-                dependencies.cell(cell)
-            pending += [*(item.__globals__[name] for name in names), *inspect.getclosurevars(item).nonlocals.values()]
-        elif type(item).__module__ in modules:
-            pending += [each for each in vars(type(item)).values() if isinstance(each, FunctionType | Jitted)]
-    return dependencies.checker(objects)
-
-
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(each) for each in code.co_consts if isinstance(each, CodeType)))
+def _watch(dependencies: Dependencies, roots: Sequence[object]) -> Callable[[], bool]:
+    """Notices changes to what some functions and objects lead to, beyond what `dependencies` has watched before."""
+    for root in roots:
+        inner = root.func if isinstance(root, functools.partial) else root
+        dependencies.reach.homes.add(str(getattr(inner, "__module__", None)))
+    dependencies.unseen(*roots)
+    return dependencies.checker(roots)
 
 
 def jit(function: Callable[..., Any], /) -> Jitted:

@@ -17,9 +17,9 @@ from tilecast.language.frames import RESULT, RETURN, Frame, usable
 from tilecast.language.intercepts import replacement
 from tilecast.language.operands import is_numeric, level_of, operand
 from tilecast.language.promotion import BOOL
+from tilecast.language.reach import is_library
 from tilecast.language.source import Definition, Source, assigned_names, definition_of, own_nodes
 from tilecast.language.symbols import Numeric
-from tilecast.language.watch import is_library
 
 _PLAIN_ONLY = (ast.Yield, ast.YieldFrom, ast.Try, ast.With, ast.Match)
 """Python itself runs a helper that holds one of these. A run-time condition within it is then an error."""
@@ -105,26 +105,38 @@ def define(frame: Frame, node: ast.FunctionDef) -> Any:
     return function
 
 
+def _unseen(function: Any) -> Callable[..., Any]:
+    """Lets Python run a function, which may call or read whatever it is given."""
+
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        current().dependencies.unseen(function, *arguments, *keywords.values())
+        return function(*arguments, **keywords)
+
+    return run
+
+
 def _traced(function: FunctionType) -> Callable[..., Any]:
     module = function.__globals__.get("__name__") or ""
     if module.startswith("tilecast.language"):
         return functools.partial(advice.call_explained, function)
-    if isinstance(function.__globals__, Frame) or is_library(module):
+    if isinstance(function.__globals__, Frame):
         return function
+    if is_library(module):
+        return _unseen(function)
     dependencies = current().dependencies
+    dependencies.home(function)
     dependencies.helper(function)
     found = definition_of(function)
     uses_super = "__class__" in function.__code__.co_freevars
     if found is None or uses_super or _is_plain_only(found[1]):
-        dependencies.unseen(function)
-        return function
+        return _unseen(function)
     return lambda *x, **keywords: interpret(*found, function, bind(function, function.__name__, x, keywords))
 
 
 def callee(function: Any) -> Any:
     """What to call in place of `function`."""
     if (other := replacement(function)) is not None:
-        return other
+        return _unseen(other)
     if isinstance(function, FunctionType):
         return _traced(function)
     if isinstance(function, MethodType):
@@ -137,23 +149,23 @@ def callee(function: Any) -> Any:
     method = inspect.getattr_static(type(function), "__call__", None)
     if isinstance(method, FunctionType) and not isinstance(function, type):
         return functools.partial(_traced(method), function)
-    return function
+    return _unseen(function)
 
 
 def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
     return callee(function)(*arguments, **keywords)
 
 
-def _attribute(owner: object, name: str) -> Any:
+def attribute(owner: object, name: str) -> Any:
     try:
         value = getattr(owner, name)
     except AttributeError as error:
         raise advice.missing_attribute(owner, name) or error from None
-    if isinstance(owner, ModuleType) and not is_library(owner.__name__):
+    if isinstance(owner, FunctionType) or (isinstance(owner, ModuleType) and not is_library(owner.__name__)):
         current().dependencies.name(vars(owner), name)
     elif not type(owner).__module__.startswith("tilecast."):
         current().dependencies.array(value)
-        for base in (owner if isinstance(owner, type) else type(owner)).__mro__:
+        for base in (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__):
             if name in vars(base) and not base.__flags__ & _IMMUTABLE_TYPE:
                 current().dependencies.name(vars(base), name)
     return value
@@ -189,6 +201,6 @@ def _hooks(frame: Frame) -> dict[str, Any]:
         "<invert>": _invert,
         "<in>": _contains,
         "<callee>": callee,
-        "<attribute>": _attribute,
+        "<attribute>": attribute,
         "<bind>": frame.bind,
     }

@@ -185,11 +185,12 @@ def _raise(exception: Any) -> None:
 
 
 def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+    from tilecast.language.calls import attribute
+
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
-            frame.bind(
-                alias.asname or alias.name, getattr(__import__(node.module or "", fromlist=[alias.name]), alias.name)
-            )
+            module = __import__(node.module or "", fromlist=[alias.name])
+            frame.bind(alias.asname or alias.name, attribute(module, alias.name))
         elif alias.asname:
             frame.bind(alias.asname, importlib.import_module(alias.name))
         else:

@@ -1,48 +1,18 @@
 """Notices changes to the Python objects that a trace has read."""
 
-import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
 from operator import is_
-from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from tilecast.language.source import nested_codes
+from tilecast.language.reach import Reach, contents
 
-_LIBRARIES = {"numpy", "ml_dtypes", *sys.stdlib_module_names} - {"__main__"}
 _MISSING = object()
 _LARGEST_ARRAY = 1 << 16
 """In bytes, for an array that a kernel could reach and has not named. Comparing more would slow every call."""
-
-
-def _contents(item: Any) -> list[Any] | None:
-    """The parts of a mutable object."""
-    if isinstance(item, list | set | deque):
-        return list(item)
-    if isinstance(item, dict):
-        return [*item, *item.values()]
-    if isinstance(item, ModuleType | type | FunctionType) or type(item).__module__.startswith("tilecast."):
-        return None
-    if isinstance(item, MethodType | BuiltinMethodType):
-        return [item.__self__]
-    if isinstance(item, partial):
-        return [item.func, item.args, item.keywords]
-    slots = [getattr(item, name, None) for name in _slot_names(type(item).__mro__)]
-    return [*slots, *vars(item).values()] if hasattr(item, "__dict__") else slots or None
-
-
-@lru_cache(maxsize=256)
-def _slot_names(classes: tuple[type, ...]) -> list[str]:
-    members = (pair for each in classes if "__slots__" in vars(each) for pair in vars(each).items())
-    return [name for name, member in members if isinstance(member, MemberDescriptorType)]
-
-
-def is_library(module: str) -> bool:
-    return module.partition(".")[0] in _LIBRARIES or module == "tilecast"
 
 
 def _is_ours(namespace: Mapping[str, object]) -> bool:
@@ -70,9 +40,9 @@ class Snapshot:
             elif isinstance(item, np.ndarray):
                 if item.nbytes <= _LARGEST_ARRAY:
                     self.arrays.setdefault(id(item), (item, item.tobytes()))
-            elif id(item) not in self.objects and (contents := _contents(item)) is not None:
-                self.objects[id(item)] = item, contents
-                pending += contents
+            elif id(item) not in self.objects and (parts := contents(item)) is not None:
+                self.objects[id(item)] = item, parts
+                pending += parts
 
     def add_arrays(self, values: Iterable[object]) -> None:
         """Watches the arrays among some values, however large they are."""
@@ -80,7 +50,7 @@ class Snapshot:
 
     def changed(self) -> object | None:
         for item, before in self.objects.values():
-            now = _contents(item) or []
+            now = contents(item) or []
             if len(now) != len(before) or not all(map(is_, now, before)):
                 return item
         return next((array for array, before in self.arrays.values() if array.tobytes() != before), None)
@@ -93,6 +63,8 @@ class Dependencies:
         self.names: dict[tuple[int, str], tuple[Mapping[str, object], str]] = {}
         self.attributes: dict[tuple[int, str], tuple[object, str]] = {}
         self.arrays: list[object] = []
+        self.handed: list[object] = []
+        self.reach = Reach()
 
     def array(self, value: object) -> None:
         """Notes a large array that the kernel has used, or a view of one. Small ones are watched unasked."""
@@ -108,38 +80,43 @@ class Dependencies:
             _ = cell.cell_contents
             self.attributes[id(cell), ""] = cell, "cell_contents"
 
+    def home(self, function: object) -> None:
+        """Takes a function's package for the user's own code, even if it is installed."""
+        self.reach.homes.add(str(getattr(function, "__module__", None)).partition(".")[0])
+
     def helper(self, function: FunctionType) -> None:
         for name in () if _is_ours(function.__globals__) else ("__code__", "__defaults__", "__kwdefaults__"):
             self.attributes[id(function), name] = function, name
 
-    def unseen(self, function: FunctionType) -> None:
-        """Whatever a function that Python itself runs may read, through the functions that it names too."""
-        if (id(function), "__closure__") in self.attributes or _is_ours(function.__globals__):
-            return
-        self.attributes[id(function), "__closure__"] = function, "__closure__"
-        self.helper(function)
-        names = {name for code in nested_codes(function.__code__) for name in code.co_names}
-        reached = [function.__globals__[name] for name in names & function.__globals__.keys()]
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):
-                reached.append(cell.cell_contents)
-                self.cell(cell)
-        modules = [vars(each) for each in reached if isinstance(each, ModuleType) and not is_library(each.__name__)]
-        for namespace in (function.__globals__, *modules):
-            for name in names & namespace.keys():
-                self.name(namespace, name)
-                reached.append(namespace[name])
-        for each in reached:
-            if isinstance(each, FunctionType) and not is_library(each.__globals__.get("__name__") or ""):
-                self.unseen(each)
+    def unseen(self, *values: object) -> None:
+        """Notes a function that Python itself runs, and what it is given."""
+        self.handed += values
 
-    def checker(self, arguments: Iterable[object]) -> Callable[[], bool]:
-        """A function that says whether all of them, and the compile-time `arguments`, are still as they are now."""
+    def _follow_unseen(self, arguments: Iterable[object]) -> None:
+        """Notes what the code that Python itself has run may have read. Most kernels lead to no such code."""
+        read = [*arguments, *(space.get(name) for space, name in self.names.values())]
+        read += [owner.cell_contents for owner, _ in self.attributes.values() if isinstance(owner, CellType)]
+        self.reach.extend([*self.handed, *self.reach.implicit(read)])
+        if self.reach.functions:
+            self.reach.extend(read)  # an operator may have handed it any of them
+        while self.reach.names:
+            self.name(*self.reach.names.pop())
+        while self.reach.functions:
+            self.helper(function := self.reach.functions.pop())
+            for cell in function.__closure__ or ():
+                self.cell(cell)
+
+    def checker(self, arguments: Collection[object]) -> Callable[[], bool]:
+        """A function that says whether the compile-time `arguments`, and all that was noted since the last such
+        function was made, are still as they are now.
+        """
+        self._follow_unseen(arguments)
         names = tuple((space, name, space.get(name, _MISSING)) for space, name in self.names.values())
         attributes = tuple((owner, name, getattr(owner, name)) for owner, name in self.attributes.values())
         snapshot = Snapshot([*arguments, *(value for _, _, value in names + attributes)])
         snapshot.add_arrays([*self.arrays, *(value for _, _, value in names + attributes)])
         mutable = bool(snapshot.objects or snapshot.arrays)
+        self.names, self.attributes, self.arrays, self.handed = {}, {}, [], []
 
         def is_current() -> bool:
             for space, name, value in names:
