@@ -1,6 +1,7 @@
 """The Array API's elementwise functions, and a few more. All take tiles, scalars and Python numbers."""
 
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 from tilecast.errors import KernelError
@@ -8,7 +9,7 @@ from tilecast.language.arithmetic import apply
 from tilecast.language.operands import operand
 
 
-def _function(name: str, arity: int) -> Callable[..., Any]:
+def _function(name: str, arity: int, params: str = "") -> Callable[..., Any]:
     def function(*operands: object) -> Any:
         if len(operands) != arity:
             raise KernelError(f"tc.{name} takes {arity} {'operand' if arity == 1 else 'operands'}, not {len(operands)}")
@@ -16,6 +17,9 @@ def _function(name: str, arity: int) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"`{name}` of each element."
+    names = params.split() or (["x"] if arity == 1 else [f"x{k + 1}" for k in range(arity)])
+    signature = Signature([Parameter(each, Parameter.POSITIONAL_ONLY) for each in names])
+    function.__signature__ = signature  # type: ignore[attr-defined]
     return function
 
 
@@ -66,7 +70,7 @@ bitwise_left_shift = _function("bitwise_left_shift", 2)
 bitwise_or = _function("bitwise_or", 2)
 bitwise_right_shift = _function("bitwise_right_shift", 2)
 bitwise_xor = _function("bitwise_xor", 2)
-complex = _function("complex", 2)
+complex = _function("complex", 2, "real imag")
 copysign = _function("copysign", 2)
 divide = _function("divide", 2)
 equal = _function("equal", 2)
@@ -90,7 +94,7 @@ remainder = _function("remainder", 2)
 subtract = _function("subtract", 2)
 
 fma = _function("fma", 3)
-where = _function("where", 3)
+where = _function("where", 3, "condition x1 x2")
 
 
 def positive(x: object, /) -> Any:
