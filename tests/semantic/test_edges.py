@@ -131,3 +131,18 @@ def test_padding_causes_no_trap_and_no_stray_access(device):
     x, table = whole(0, 77, np.int32, 1, 9), whole(1, 22, np.int32)
     want = table[(x - 1) * 3] + 100 // x + (np.arange(77, dtype=np.int32) - (1 << 30)) % x
     same(divide_and_gather.on(device)(x, table), want)
+
+
+def test_loaded_bounds_far_past_any_array(device):
+    @tc.kernel
+    def spans(bounds):
+        out = tc.empty((len(bounds), 2), tc.int64)
+        for p in tc.grid(tc.each(len(bounds))):
+            count, last = 0, tc.int64(0)
+            for r in tc.tiles(bounds[p], bounds[p] + 70):
+                count, last = count + r.stop - r.start, tc.max(r.index).astype(tc.int64)
+            out[p, 0], out[p, 1] = count, last
+        return out
+
+    starts = np.array([5, 2**30, 2**32 - 3, -(2**40)])
+    same(spans.on(device)(starts), np.stack([np.full(4, 70), starts + 69], axis=1))

@@ -17,6 +17,7 @@ from tilecast.language.operands import (
     Operand,
     as_tile,
     convert,
+    default_dtype,
     fits,
     is_numeric,
     is_positional,
@@ -128,6 +129,8 @@ def _filled(like: Tile, number: int, dtype: DType) -> Tile:
 def common_dtype(operands: Sequence[Operand], least: int = BOOL) -> DType:
     level = max(least, *map(level_of, operands))
     if strong := [own_dtype(each) for each in operands if not is_weak(each)]:
+        if level == INTEGER and set(strong) == {dtypes.bool_}:  # bools give a weak integer no width
+            strong += [default_dtype(each) for each in operands]
         return promotion.common(strong, level)
     own = [own_dtype(each) for each in operands if level_of(each) == level]
     return reduce(promotion.promote, own) if own else promotion.DEFAULT[level]
@@ -139,7 +142,8 @@ def _on_device(name: str, conditions: Sequence[Operand], operands: Sequence[Oper
         inside_grid("arithmetic on values that have a dtype")
     dtype = common_dtype(operands, least)
     tiles = [each for each in operands if isinstance(each, Tile)]
-    deciding = [each for each in tiles if not each.weak] or operands
+    strong = [each for each in tiles if not each.weak]
+    deciding = ([each for each in strong if each.dtype != dtypes.bool_] or tiles) if strong else operands
     positional = dtype == tracing.index and any(map(is_positional, deciding))
     if name == "complex":
         dtype = promotion.promote(dtype, dtypes.float32)

@@ -60,6 +60,7 @@ class Tracing:
         self.ceilings: dict[Value, Host | int] = {}  # value <= ceiling
         self.extents: dict[Value, Host | int] = {}  # a loop's position, and all of its tile, < extent
         self.hosts: dict[Value, Host] = {}  # the host integer that a value is a cast of
+        self.clamped: set[Axis | Value] = set()  # positions that may have been cut to fit the index dtype
         self.size_labels: dict[int, list[str]] = {}
         self.functions: dict[object, Function] = {}
         self.quoted: list[Symbol] = []

@@ -13,7 +13,7 @@ from tilecast.language import host, promotion, ranges, shapes, spaces
 from tilecast.language.arrays import View, row_major
 from tilecast.language.context import current, inside_grid
 from tilecast.language.limits import check_table
-from tilecast.language.operands import as_position, as_tile, convert, is_weak, level_of, operand, own_dtype
+from tilecast.language.operands import as_position, as_tile, convert, default_dtype, operand
 from tilecast.language.symbols import Symbol, Tile, TileIndex, describe
 
 
@@ -33,12 +33,12 @@ def empty(shape: object, dtype: object = dtypes.float32) -> View:
 def full(shape: object, fill_value: object, dtype: object = None) -> Any:
     """A tile of one value, or outside a grid loop a new array of it."""
     fill = operand(fill_value)
-    default = promotion.DEFAULT[level_of(fill)] if is_weak(fill) else own_dtype(fill)
-    element = default if dtype is None else dtypes.as_dtype(dtype)
+    element = default_dtype(fill) if dtype is None else dtypes.as_dtype(dtype)
     if current().in_grid:
         if sizes := shapes.tile_shape(shape):
             inside_grid("making a tile")
-        return Tile(shapes.broadcast(convert(fill, element), sizes))
+        positional = dtype is None and isinstance(fill, Tile) and fill.positional
+        return Tile(shapes.broadcast(convert(fill, element), sizes), positional=positional)
     array = empty(shape, element)
     flat = View(array.pointer, element, (prod(array.sizes),), (1,))
     spaces.run_grid(spaces.grid(*flat.sizes), ["fill"], lambda indices: flat.__setitem__(indices, fill))
@@ -89,6 +89,8 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: object = None)
         length = shapes.dimension(stop)
     elif isinstance(start, Tile) or isinstance(stop, Tile):
         tile = ranges.positions_of(slice(start, stop, step), "tc.arange")
+        if dtypes.bits(start.dtype) >= 32 and start.dtype != tracing.index:
+            tracing.clamped.add(tile.value)
         return tile if dtype is None else tile.astype(dtype)
     else:
         first, last = (host.integer(each, "tc.arange's bound") for each in (start, stop))

@@ -7,8 +7,8 @@ from tilecast.ir.values import Value
 from tilecast.language import picks, shapes
 from tilecast.language.arithmetic import common_dtype
 from tilecast.language.arrays import View
-from tilecast.language.context import inside_grid
-from tilecast.language.operands import as_position, as_tile, convert, operand
+from tilecast.language.context import current, inside_grid
+from tilecast.language.operands import as_position, as_tile, convert, is_weak, operand
 from tilecast.language.symbols import Tile, describe
 
 
@@ -69,7 +69,8 @@ def _alike(tiles: object, what: str) -> list[Value]:
         raise KernelError(f"{what} takes a list of one or more tiles, not {describe(tiles)}")
     operands = [operand(each) for each in tiles]
     dtype = common_dtype(operands)
-    values = [convert(each, dtype) for each in operands]
+    positional = all(map(is_weak, operands)) and dtype == current().index
+    values = [convert(each, dtype, positional=positional) for each in operands]
     if len({len(value.shape) for value in values}) > 1:
         raise KernelError(f"{what} takes tiles of one rank, not of shapes {[value.shape for value in values]}")
     return values

@@ -64,6 +64,21 @@ def own_dtype(item: Operand) -> DType:
     return current().index
 
 
+def default_dtype(item: Operand) -> DType:
+    """The dtype of a tile or an array that is made from `item`: for a weak integer, int32 if that holds it.
+
+    Unlike `own_dtype`, it does not follow the index width, so a host value too large for int32 picks a variant.
+    """
+    if isinstance(item, Tile) or level_of(item) != promotion.INTEGER:
+        return own_dtype(item)
+    if isinstance(item, Host):
+        return dtypes.int32 if host.decide((item >= -(1 << 31)) & (item < 1 << 31)) else dtypes.int64
+    for dtype in (dtypes.int32, dtypes.int64, dtypes.uint64):
+        if fits(item, dtype):  # type: ignore[arg-type]
+            return dtype
+    raise KernelError(f"{item} does not fit in any integer dtype", "Make it a float.")
+
+
 def is_positional(item: Operand) -> bool:
     """Whether it is an integer whose dtype follows the index width."""
     return item.positional if isinstance(item, Tile) else own_dtype(item) == current().index
@@ -97,7 +112,8 @@ def as_tile(item: object) -> Tile:
     if isinstance(number, Tile) and not number.weak:
         return number
     positional = is_positional(number)
-    return Tile(convert(number, own_dtype(number), positional=positional), positional=positional)
+    dtype = own_dtype(number) if positional else default_dtype(number)
+    return Tile(convert(number, dtype, positional=positional), positional=positional)
 
 
 def as_position(item: object, what: str = "an index") -> Value:
@@ -122,10 +138,14 @@ def position_limit() -> int:
     return INDEX_LIMIT if current().index == dtypes.int32 else 1 << 61
 
 
+def position_slack() -> int:
+    """A position that is known to stay within this needs no clamping."""
+    return position_limit() * 3 // 2
+
+
 def clamp_position(value: Value) -> Value:
     """Leaves room to add a tile's length to a position without overflow."""
-    builder, limit = current().builder, position_limit()
-    slack = limit + limit // 2
+    builder, limit, slack = current().builder, position_limit(), position_slack()
     if value.facts.high > slack:
         value = builder.minimum(value, limit)
     return builder.maximum(value, -limit) if value.facts.low < -slack else value

@@ -11,7 +11,7 @@ from tilecast.ir.tile import Grid, GridAxis
 from tilecast.ir.values import Axis, Facts, Type, Value
 from tilecast.language import host
 from tilecast.language.context import current, outside_grid
-from tilecast.language.operands import as_position, clamp_position
+from tilecast.language.operands import as_position, clamp_position, position_slack
 from tilecast.language.races import warn_of_races
 from tilecast.language.symbols import Host, Size, Tile, TileIndex, describe
 
@@ -90,11 +90,20 @@ def ceiling(value: Value) -> Any:
     return known
 
 
+def _may_pass(item: object, *, upward: bool) -> bool:
+    """Whether a bound may lie beyond the positions that the index dtype has room for."""
+    if not isinstance(item, Tile):
+        return False
+    return (item.value.facts.high if upward else -item.value.facts.low) > position_slack()
+
+
 def enter(interval: Interval, name: str) -> tuple[GridAxis, tuple[Value, Value], Callable[[], Tile | TileIndex]]:
     """A loop's axis, the two params of its body, and a function that makes its variable inside the body."""
     tracing = current()
     start, stop = clamp_position(bound(interval.start)), clamp_position(bound(interval.stop))
     axis = Axis(name, interval.size) if interval.tiled else None
+    if axis and (_may_pass(interval.stop, upward=True) or _may_pass(interval.start, upward=False)):
+        tracing.clamped.add(axis)
     low, high = start.facts.low, max(stop.facts.high - 1, start.facts.low)
     multiple = gcd(start.facts.multiple, interval.size or 1)
     first = Value(Type(tracing.index), name, Facts(low, high - high % multiple, multiple))

@@ -19,6 +19,7 @@ from tilecast.ir.values import Facts, Type, Value
 from tilecast.language import host
 from tilecast.language.arrays import View
 from tilecast.language.calls import bind, interpret
+from tilecast.language.clamping import needs_wide_indices
 from tilecast.language.context import Lessons, Tracing, current
 from tilecast.language.loops import names_passed_by
 from tilecast.language.operands import position_limit
@@ -35,7 +36,7 @@ def trace(
     index: DType,
     cautious: bool = False,
 ) -> Trace:
-    """`arguments` has an entry for each param. The program's indices are wider than `index` if a literal is.
+    """`arguments` has an entry for each param. The program's indices are wider than `index` if its text needs it.
 
     A `cautious` trace checks an index at run time where another would guard that the sizes keep it in range.
     """
@@ -71,6 +72,7 @@ def _attempt(
 ) -> Trace:
     tracing = current()
     tracing.builder.location = source.line(node)
+    tracing.dependencies.home(function)
     inputs = _Inputs()
     symbols = inputs.symbols(arguments)
     try:
@@ -85,9 +87,11 @@ def _attempt(
     body = Block(tuple(inputs.params), tuple(tracing.builder.scopes[0].ops))
     name = function.__name__.strip("<>")
     loops = tuple(dict.fromkeys([*loop_names(body), *names_passed_by()]))
-    program = Program(name, body, tuple(inputs.inputs), tracing.index, fast_math, loops)
+    program = prune(Program(name, body, tuple(inputs.inputs), tracing.index, fast_math, loops))
+    if tracing.index != dtypes.int64 and needs_wide_indices(program.body, tracing.clamped):
+        host.widen_indices()
     returns = type(None) if result is None else ArrayArgument if isinstance(result, View) else tuple
-    return Trace(prune(program), returns, tracing.dependencies.checker(arguments.values()))
+    return Trace(program, returns, tracing.dependencies.checker(arguments.values()))
 
 
 def _returned(result: Any) -> list[View]:
