@@ -159,7 +159,12 @@ def band(row, column, number):
 def test_masks_are_skipped_only_where_they_are_idle(check, sees):
     kernel, operands = attend.with_schedule(tiles={"i": 128, "j": 32}), halves((140, 16), (200, 16), (200, 16))
     for scale, number in [(0.3, 159), (-0.3, 128), (0.0, 0), (1e-25, -130), (np.inf, 2**31 - 1)]:
-        check(kernel, (*operands, sees, scale, number), ["if (unmasked", "if (masked", "take_turn"], bound=1e-2)
+        check(
+            kernel,
+            (*operands, sees, scale, number),
+            ["if (unmasked", "if (masked", "take_turn", "hold_waits"],
+            bound=1e-2,
+        )
 
 
 def test_heads_that_share_keys_decode_together(check):

@@ -138,10 +138,14 @@ class Multiply(Op):
 
 @dataclass(frozen=True, eq=False)
 class Await(Op):
-    """Waits for all but the last `left` of the products that run on. `done` are the results and operands now free."""
+    """Waits for all but the last `left` of the products that run on. `done` are the results and operands now free.
+
+    The wait must not start before about half of the tile `after` has been computed.
+    """
 
     left: int
     done: tuple[Value, ...]
+    after: Value | None = None
 
     EFFECT = "writes"
 

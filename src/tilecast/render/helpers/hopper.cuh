@@ -95,6 +95,14 @@ static __device__ __forceinline__ u32 overwrite(u32 old, u32 word) {
   return old;
 }
 
+// Stores nothing, since blockIdx.y is 0. But ptxas moves no wait above a store, nor the store above its value.
+static __device__ __forceinline__ void hold_waits(float value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p st.shared.f32 [%1], %0; }"
+               :
+               : "f"(value), "r"(blockIdx.y)
+               : "memory");
+}
+
 // Keeps the compiler from moving uses of an accumulator across the start or the end of a product.
 template <int COUNT> static __device__ __forceinline__ void pin(float *sums) {
 #pragma unroll

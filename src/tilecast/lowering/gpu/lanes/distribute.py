@@ -105,7 +105,10 @@ class _Distribute(Thread):
                 self.stage(op)
             case ops.Multiply():
                 self.multiply(op)
-            case ops.Await(left, done):
+            case ops.Await(left, done, after):
+                if after:
+                    layout = layout_of(after)
+                    builder.effect("hold_waits", self.element(after, layout, as_value(max(layout.count // 2 - 1, 0))))
                 builder.effect("await_products", parameters=(left,))
                 for each in done:
                     if each in self.stored and (each.op is None or isinstance(each.op, ops.Multiply | For)):

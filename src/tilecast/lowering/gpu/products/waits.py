@@ -8,7 +8,7 @@ from tilecast import dtypes
 from tilecast.ir.analysis import defined_in, free_values, use_counts
 from tilecast.ir.builder import Builder
 from tilecast.ir.ops import Block, Elementwise, For, If, Op, blocks_of, results_of, walk
-from tilecast.ir.tile import Arrange, Iota, Load
+from tilecast.ir.tile import Arrange, Iota, Load, Reduce
 from tilecast.ir.values import Value, constant
 from tilecast.lowering.gpu.ops import Acquire, Await, Convert, Multiply, Release, Ring, Stage, Stagger, Unload
 from tilecast.lowering.gpu.passes import Pass, in_shared
@@ -36,7 +36,7 @@ class _Waits(Pass):
             needed = needs[position] - _chained(op, uses)
             reuses = isinstance(op, Acquire | Unload) and any(each.ring is op.ring for each in held)
             landing = [k for k, each in enumerate(flying) if each.result in needed or reuses or _has_loop(op)]
-            self.land(flying, max(landing, default=-1) + 1)
+            self.land(flying, max(landing, default=-1) + 1, block.ops[:position])
             if held:
                 self.release(held, flying, set().union(*needs[position:]))
             self.visit_all([op])
@@ -48,12 +48,13 @@ class _Waits(Pass):
         self.release(held, flying, set())
         return self[block.yields]
 
-    def land(self, flying: list[Multiply], count: int) -> None:
+    def land(self, flying: list[Multiply], count: int, before: Sequence[Op] = ()) -> None:
         if count:
             later = {each.acc for each in flying[count:]}
             done = [value for each in flying[:count] for value in (each.result, each.a, each.b) if value not in later]
             self.builder.location = flying[count - 1].location
-            self.builder.emit(Await(len(flying) - count, self[tuple(done)]))
+            after = _meanwhile(flying[count - 1], before)
+            self.builder.emit(Await(len(flying) - count, self[tuple(done)], self[after] if after else None))
             del flying[:count]
 
     def release(self, held: list[Acquire], flying: Sequence[Multiply], needed: set[Value]) -> None:
@@ -120,6 +121,16 @@ class _Waits(Pass):
         staged = tuple(each for each in operands if isinstance(each.op, Stage) and each not in inside)
         builder.emit(Await(0, (*(each for each in results_of(new) if each in sums), *self[staged])))
         builder.branch(start < stop, release)
+
+
+def _meanwhile(product: Multiply, before: Sequence[Op]) -> Value | None:
+    """The last tile that a group reduces while its delayed product runs.
+
+    Left alone, ptxas may wait before it has started on any of that work. Halfway through it measured best.
+    """
+    since = before[before.index(product) :] if product.turn == "pass" and product in before else ()
+    tiles = [op.operands[0] for op in since if isinstance(op, Reduce) and op.operands[0].dtype == dtypes.float32]
+    return tiles[-1] if tiles else None
 
 
 def _early(op: Op, loop: For) -> Op:
