@@ -7,6 +7,7 @@ import pytest
 from tests.runtime.kernels import scale
 
 import tilecast as tc
+import tilecast.array as xp
 
 torch = pytest.importorskip("torch")
 X = torch.arange(1.0, 33.0)
@@ -122,6 +123,8 @@ def test_a_written_tensor_among_numpy_arrays_gets_a_new_version():
     for _ in range(3):
         kernel(X.numpy(), 2.0, out)
     assert out._version == 3
+    kernel(xp.asarray(X), 2.0, out)
+    assert out._version == 4
 
 
 @pytest.mark.parametrize("dtype", [tc.int4, tc.uint4, tc.float4_e2m1fn])

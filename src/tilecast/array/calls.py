@@ -23,7 +23,7 @@ from tilecast.language.signature import ArrayArgument
 from tilecast.runtime.arguments import convert
 from tilecast.runtime.call import Call
 from tilecast.runtime.kernel import Kernel
-from tilecast.runtime.libraries import library_of, to_numpy
+from tilecast.runtime.libraries import library_of, note_writes, to_numpy
 from tilecast.runtime.overlap import find_twins
 from tilecast.runtime.prepared import Prepared
 
@@ -53,6 +53,7 @@ def call_kernel(kernel: Kernel, values: Sequence[Any]) -> Any:
     brought = {id(each): _bring(each, device, may_copy=kernel._device is not None) for each in given.values()}
     arrays = {number: brought[id(each)][0] for number, each in given.items()}
     prepared, results = _run(kernel, values, arrays, device)
+    note_writes(values[number] for number in prepared.specialized.written)
     for number in prepared.specialized.written:
         if brought[id(values[number])][1]:
             _copy_back(values[number], arrays[number], kernel._definition.names[number])
