@@ -37,15 +37,11 @@ class BlindSearch(Search):
         super().__init__(others or ([start] if start != self.default else neighbours(start)[0][:1]), (), refit)
 
     def steps_from(self, schedule: Schedule) -> list[list[Schedule]]:
-        """In the default's place comes one of its own neighbours, or its tiles could never be tried at all."""
+        """In the default's place come its neighbours with the same tiles, which could otherwise never be tried."""
         chance = random.Random(f"{self.seed} {schedule}")
         beside = [each for tier in neighbours(self.default) for each in tier if each.tiles == self.default.tiles]
         tiers = [
-            [
-                found
-                for each in tier
-                for found in ([each] if each != self.default else chance.sample(beside, len(beside))[:1])
-            ]
+            [found for each in tier for found in (beside if each == self.default else [each])]
             for tier in super().steps_from(schedule)
         ]
         return [chance.sample(tier, len(tier)) for tier in tiers]

@@ -1,6 +1,7 @@
 """The tuner on kernels whose work depends on the tile size, so that no assertion rests on a close timing."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
@@ -113,6 +114,26 @@ def test_a_kept_schedule_that_no_longer_wins_is_dropped(path, monkeypatch, few_c
         )
         moody.tune(*arguments())
         assert len(json.loads(path.read_text())["results"]) == kept
+
+
+def test_a_kept_schedule_outlasts_workers_that_fail(path, monkeypatch, few_candidates):
+    monkeypatch.setattr(tune, "run_trials", lambda batch: (search.Outcome(each, 1.0, 3.0) for each in batch.schedules))
+    moody.tune(*arguments())
+    kept = path.read_text()
+    with ThreadPoolExecutor(1) as failing:
+        monkeypatch.setattr(tune, "collect_trials", lambda _: 1 / 0)
+        assert "none was timed" in repr(moody.tune(*arguments(), executor=failing))
+    with ThreadPoolExecutor(1, initializer=lambda: 1 / 0) as broken, pytest.raises(tc.DeviceError, match="has stopped"):
+        moody.tune(*arguments(), executor=broken)
+    assert path.read_text() == kept and '"speedup": 3.0' in kept
+
+
+def test_a_hung_candidate_ends_with_its_tuner():
+    with trials._Process() as process:
+        assert process.ask(pack_job(Rehearsal.of(moody._definition, arguments()), "cpu"), 120) > 0
+        assert process.ask((tiles(HANGS), 1.0), 2) is None
+        process._questions.put(None)  # closes the pipe, as the tuner's death would
+        assert process._child.wait(60) == 1
 
 
 @pytest.mark.parametrize(

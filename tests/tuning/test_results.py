@@ -23,7 +23,7 @@ def test_the_file_is_readable_and_reads_back(tmp_path):
     assert read(path) == {key("größe"): RECORD}
     path.write_bytes(path.read_text(encoding="utf-8").replace("\n", "\r\n").encode("utf-8-sig"))
     assert read(path) == {key("größe"): RECORD}
-    keep(path, key("größe"), None)
+    keep(path, key("größe"), None, RECORD)
     assert read(path) == {}
 
 
@@ -51,6 +51,8 @@ def test_writers_at_once_lose_nothing(tmp_path):
         ('"i": 64', '"i": 0', "i cannot be 0"),
         ('"stages": 3', '"stages": "3"', "stages cannot be '3'"),
         ('"stages"', '"phases"', "phases"),
+        pytest.param('"stages": 3', '"stages": ' + "[" * 100_000, "damaged", id="deep"),
+        pytest.param('"speedup": ', '"speedup": 1' + "0" * 400 + ', "was": ', "damaged", id="huge"),
         ('"stages": 3', '"assembly": 1', "assembly cannot be 1"),
         ('"stages": 3', '"images": "x"', "images cannot be 'x'"),
         ('"stages": 3', '"images": [1]', "images cannot be 1"),
@@ -63,3 +65,15 @@ def test_a_damaged_or_newer_file_is_an_error_and_stays(tmp_path, old, new, messa
     with pytest.raises(tc.ArgumentError, match=message):
         keep(path, key("b"), RECORD)
     assert path.read_text() == text
+
+
+def test_a_search_replaces_only_what_is_slower_or_what_it_started_from(tmp_path):
+    path = tmp_path / "t.json"
+    stale, rival, ours = (
+        Record(Schedule(stages=stages), speedup) for stages, speedup in ((2, 9.0), (3, 3.0), (4, 1.1))
+    )
+    keep(path, key("a"), stale)
+    keep(path, key("a"), rival, stale)
+    keep(path, key("a"), ours, stale)
+    keep(path, key("a"), None, stale)
+    assert read(path) == {key("a"): rival}

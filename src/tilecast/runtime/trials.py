@@ -16,7 +16,6 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,6 +33,8 @@ from tilecast.runtime.rehearsal import Rehearsal, SavedArray, Staged
 from tilecast.runtime.variants import Definition, Specialized, Variant
 from tilecast.targets.c import CpuTarget
 from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, Outcome, speedup_of
+
+_WRONG = "its result differs from the default's"
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ def pack_job(rehearsal: Rehearsal, device: str) -> bytes:
     file = io.BytesIO()
     _Pickler(file, pickle.HIGHEST_PROTOCOL).dump((traced, values, rehearsal.twins, rehearsal.written, device))
     return file.getvalue()
+
+
+def is_judged(outcome: Outcome) -> bool:
+    """Whether a trial says something of its schedule. A hang or a crash may be the machine's fault."""
+    return outcome.failure is None or outcome.failure.startswith(_WRONG)
 
 
 def collect_trials(batch: Batch) -> list[Outcome]:
@@ -165,11 +171,23 @@ def serve() -> None:
     """The process's side. It answers a job with the default's seconds, a schedule with an `Outcome` or a fault."""
     with os.fdopen(os.dup(1), "wb", buffering=0) as pipe:
         os.dup2(2, 1)  # kernels may print
+        questions: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=_take_questions, args=(questions,), daemon=True).start()
         try:
-            for message in _try_each(partial(pickle.load, sys.stdin.buffer)):
+            for message in _try_each(questions.get):
                 pipe.write(pickle.dumps(message))
         except Exception as error:
             pipe.write(pickle.dumps(f"{type(error).__name__}: {error}"))
+
+
+def _take_questions(questions: queue.SimpleQueue[Any]) -> None:
+    """Ends the process once the tuner is gone, even within a kernel that hangs."""
+    try:
+        with os.fdopen(os.dup(0), "rb") as pipe:
+            while True:
+                questions.put(pickle.load(pipe))
+    finally:
+        os._exit(1)
 
 
 def _try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
@@ -187,7 +205,7 @@ def _try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
             continue
         # A fault in a launch may have ruined the device's state, so it ends this process.
         if worst := expectation.fault(rehearsal.outputs(device, schedule)):
-            yield Outcome(schedule, failure=f"its result differs from the default's: {worst}")
+            yield Outcome(schedule, failure=f"{_WRONG}: {worst}")
             continue
         before, after = time_in_turn(device, [default, candidate], 20, 0.2)
         # The winner of many short timings is partly lucky, so only a second, longer one counts.

@@ -6,7 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.benchmark import duration
 from tilecast.runtime.call import Call
 from tilecast.runtime.rehearsal import Rehearsal
-from tilecast.runtime.trials import Batch, collect_trials, pack_job, run_trials
+from tilecast.runtime.trials import Batch, collect_trials, is_judged, pack_job, run_trials
 from tilecast.runtime.tuned import tuning_key
 from tilecast.runtime.variants import Definition, Specialized
 from tilecast.targets.target import Target
@@ -57,6 +57,8 @@ class Tuning:
         lines = [f"{self.kernel} on {self.device}: tried {len(self.trials)} schedules, skipped {len(self.skipped)}"]
         for trial in self.skipped:
             lines.append(f"  skipped {json.dumps(trial.schedule)}: {str(trial.failure).splitlines()[0]}")
+        if len(self.skipped) == len(self.trials):
+            return "\n".join([*lines, "  none was timed: give a larger budget, and any executor some workers"])
         if not self.best or not self.best.seconds:
             return "\n".join([*lines, "  none beat the default"])
         lines.append(f"  {duration(self.best.seconds)}, {self.speedup:.2f} times the default's speed")
@@ -115,9 +117,9 @@ def tune(
             tuning = replace(tuning, trials=(*tuning.trials, trial))
             if trial.speedup and trial.speedup > max(_LEAST_GAIN, tuning.speedup):
                 tuning = replace(tuning, best=trial)
-                results.keep(path, key, results.Record(outcome.schedule, trial.speedup))
-            elif earlier and outcome.schedule == earlier.schedule and not tuning.best:
-                results.keep(path, key, None)
+                results.keep(path, key, results.Record(outcome.schedule, trial.speedup), earlier)
+            elif earlier and outcome.schedule == earlier.schedule and not tuning.best and is_judged(outcome):
+                results.keep(path, key, None, earlier)
             show(tuning)
     return tuning
 
@@ -148,6 +150,8 @@ def _run_on(
                     yield from future.result()
                 else:
                     yield from (Outcome(each, failure=f"its worker failed: {error}") for each in schedules)
+    except BrokenExecutor as error:
+        raise DeviceError(f"the executor has stopped: {error}", "What the search had found is kept.") from error
     finally:
         for future in running:
             future.cancel()

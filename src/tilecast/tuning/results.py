@@ -75,7 +75,7 @@ def _read(path: Path, _version: object) -> dict[Key, Record]:
         return dict(map(_parse_entry, contents["results"]))
     except KeyError as error:
         raise ArgumentError(f"the tuning results in {path} are damaged: {error} is missing", hint) from None
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ArgumentError(f"the tuning results in {path} are damaged: {error}", hint) from None
     except OSError as error:
         raise ArgumentError(f"cannot read the tuning results in {path}: {error.strerror}", hint) from None
@@ -98,13 +98,19 @@ def _parse_entry(entry: dict[str, Any]) -> tuple[Key, Record]:
     return key, Record(Schedule(tuple(tiles.items()), **options), float(entry["speedup"]))
 
 
-def keep(path: Path, key: Key, record: Record | None) -> None:
-    """Sets or removes one entry. The file changes whole or not at all, and other writers' entries stay."""
+def keep(path: Path, key: Key, record: Record | None, outdated: Record | None = None) -> None:
+    """Sets or removes one entry, unless it holds a faster record than this and not the `outdated` one.
+
+    The file changes whole or not at all, and other writers' entries stay.
+    """
     path = path.resolve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with _locked(path.with_name(f".{path.name}.lock")):
             _read.cache_clear()
+            present = read(path).get(key)
+            if present and present != outdated and present.speedup > (round(record.speedup, 3) if record else 0):
+                return
             records = {**read(path), key: record}
             entries = [
                 asdict(each) | {"schedule": options_of(found.schedule), "speedup": round(found.speedup, 3)}
