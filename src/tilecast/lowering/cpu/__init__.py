@@ -8,6 +8,7 @@ from tilecast.ir.tile import Grid
 from tilecast.lowering.assumptions import Assumption
 from tilecast.lowering.cpu.choices import GridChoice, choose_for_grid
 from tilecast.lowering.cpu.launches import drop_unused_arguments, launch_grids, legalize_launches
+from tilecast.lowering.cpu.merging import find_mergeable, merge_rows
 from tilecast.lowering.expand import expand_packed_stores, split_complex
 from tilecast.lowering.schedule import Sample, Schedule
 from tilecast.lowering.splitting import split_reductions
@@ -18,11 +19,13 @@ from tilecast.targets.target import Target
 @dataclass(frozen=True)
 class CpuChoices:
     grids: tuple[GridChoice, ...]
+    merged: frozenset[Grid]
 
     def lower(self, program: Program, target: Target) -> Program:
         assert isinstance(target, CpuTarget)
         lengths = dict(pair for grid in self.grids for pair in grid.lengths)
         exact = {axis for grid in self.grids for axis in grid.exact}
+        program = merge_rows(program, self.merged)
         if any(grid.split > 1 for grid in self.grids):
             program = split_reductions(program, self.grids)
         program = split_complex(program)
@@ -43,5 +46,6 @@ class CpuChoices:
 
 def choose_for_cpu(program: Program, target: Target, schedule: Schedule, sample: Sample) -> CpuChoices:
     assert isinstance(target, CpuTarget)
-    grids = (op for op in program.body.ops if isinstance(op, Grid))
-    return CpuChoices(tuple(choose_for_grid(grid, target, schedule, sample) for grid in grids))
+    merged = find_mergeable(program, sample)
+    grids = (op for op in merge_rows(program, merged).body.ops if isinstance(op, Grid))
+    return CpuChoices(tuple(choose_for_grid(grid, target, schedule, sample) for grid in grids), merged)
