@@ -78,6 +78,7 @@ class Libraries:
                 current_stream=lambda _: SimpleNamespace(cuda_stream=streams["torch"]),
             ),
             _C=SimpleNamespace(
+                _increment_version=lambda tensors: None,
                 _cuda_getCurrentRawStream=lambda _: streams["torch"],
                 _cuda_getDevice=lambda: 0,
                 _dynamo=SimpleNamespace(
