@@ -204,21 +204,3 @@ def test_whole_axes_may_be_empty():
         return y
 
     assert run(f, numbers(3, 0)).tolist() == [2, 2, 2]
-
-
-@pytest.mark.parametrize(
-    ("access", "lenient"),
-    [
-        ("tc.load(y, (0, i){})", ", fill=0"),
-        ("tc.load(y, (x[i], i){})", ", where=True"),
-        ("tc.store(y, (0, i), 1{})", ", where=True"),
-        ("tc.store(y, (x[i], i), 1{})", ", where=True"),
-        ("tc.atomic_add(y, (x[i], i), 1{})", ", where=True"),
-    ],
-)
-def test_pointwise_forms_check_sizes_unless_told_of_the_edge(access, lenient):
-    text = f"def f(x, y):\n    for i in tc.grid(len(x)):\n        {access}"
-    x, y = np.zeros(4, np.int32), np.zeros((1, 3), np.int32)
-    run(define(text.format(lenient)), x, y)
-    with pytest.raises(tc.ArgumentError, match=r"y.shape\[1\] is 3, but `i` runs over x.shape\[0\]"):
-        run(define(text.format("")), x, y)

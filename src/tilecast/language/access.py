@@ -20,13 +20,6 @@ from tilecast.language.operands import as_position, clamp_position, convert, ope
 from tilecast.language.symbols import Host, Tile, TileIndex
 
 
-class _Unsaid(int):
-    """A default that can be told from the same number given as an argument."""
-
-
-_NO_FILL = _Unsaid(0)
-
-
 @dataclass(frozen=True)
 class _Place:
     """The elements of an array that an access takes."""
@@ -99,22 +92,14 @@ def _index(positions: Value, size: Extent, taken: set[int]) -> Index:
     return Index(positions, checked=not inside)
 
 
-def _require_size(index: TileIndex, array: View, axis: int) -> bool:
-    """Fails the calls in which an axis lacks the size that its loop runs over. Says whether there is such a size."""
-    size, bound = array.sizes[axis], index.bound
-    if bound is None or current().conditional:
-        return False
+def _tile_index(index: TileIndex, array: View, axis: int, along: int) -> Index:
+    tracing, start, size, bound = current(), index.start.value, array.sizes[axis], index.bound
+    if bound is None or tracing.conditional:
+        inside = start.facts.low >= 0 and _within(tracing.extents.get(start), size)
+        return Index(start, along, checked=not inside)
     problem = f"{array}.shape[{axis}] is {size}, but `{index}` runs over {bound.label}, which is {bound}"
     host.require(bound == size, problem)
-    return True
-
-
-def _tile_index(index: TileIndex, array: View, axis: int, along: int) -> Index:
-    start = index.start.value
-    inside = _require_size(index, array, axis) or (
-        start.facts.low >= 0 and _within(current().extents.get(start), array.sizes[axis])
-    )
-    return Index(start, along, checked=not inside)
+    return Index(start, along, checked=False)
 
 
 def _subscript(array: View, key: object) -> tuple[_Place, Shape]:
@@ -181,9 +166,6 @@ def _pointwise(array: View, indices: object, others: Sequence[Value | None], *, 
             "a slice cannot stand among several integer tiles, which broadcast together",
             "Take a whole axis as tc.arange(size), and give each index its own axis, as with [:, None].",
         )
-    for k, item in enumerate(items):
-        if isinstance(item, TileIndex) and not lenient:
-            _require_size(item, array, k)
     positions = [as_position(item.index if isinstance(item, TileIndex) else item) for item in items]
     own = shapes.broadcast_shapes(each.shape for each in positions)
     shape = shapes.broadcast_shapes([own, *(each.shape for each in others if each is not None)])
@@ -212,12 +194,12 @@ def _hint(hint: Any) -> Hint | None:
     return hint  # type: ignore[no-any-return]
 
 
-def load(x: object, indices: object, fill: object = _NO_FILL, *, where: object = None, hint: str | None = None) -> Tile:
+def load(x: object, indices: object, fill: object = 0, *, where: object = None, hint: str | None = None) -> Tile:
     """The elements at `indices`, which broadcast together. Out of range, or where `where` is false, gives `fill`."""
     inside_grid("tc.load")
     array, mask = as_view(x, "tc.load"), _mask(where)
-    filler = convert(operand(0 if fill is _NO_FILL else fill), array.dtype)
-    place = _pointwise(array, indices, [filler, mask], lenient=fill is not _NO_FILL or where is not None)
+    filler = convert(operand(fill), array.dtype)
+    place = _pointwise(array, indices, [filler, mask], lenient=True)
     return Tile(place.load(shapes.spread(filler, place.shape), _spread(mask, place.shape), _hint(hint)))
 
 
