@@ -57,3 +57,9 @@ def test_a_kernel_that_asks_for_positions_keeps_its_rows():
     x = np.zeros((50, 3), np.int32)
     numbered(x)
     same(x, np.repeat(np.arange(50, dtype=np.int32), 3).reshape(50, 3))
+
+
+def test_short_fixed_tiles_keep_their_rows():
+    device = Watched(2, runs=False)
+    blend.with_schedule(tiles={"c": 3}).on(device)(*np.empty((3, 100, 70, 3), np.uint8))
+    assert 100 * 70 * 3 not in [getattr(each, "bits", None) for each in device.plan.steps[-1].arguments]

@@ -287,3 +287,10 @@ def test_the_longest_tiles_give_the_right_sums(schedule):
 def test_tiles_that_could_overflow_an_index_are_refused(schedule, size):
     with pytest.raises(tc.ArgumentError, match="Give at most"):
         row_sums.with_schedule(**schedule)(np.ones((3, 5), np.int32), size)
+
+
+@pytest.mark.parametrize("queries", [1, 64])
+def test_a_scaled_tile_cancels_with_its_own_maximum(queries):
+    q, k, v = normal(0, (1, 1, queries, 64)), normal(1, (1, 1, 64, 64)), normal(2, (1, 1, 64, 64))
+    largest = (q.astype(np.float64) @ k.swapaxes(2, 3)).argmax(-1)[0, 0]
+    same(tc.kernels.attention(q, k, v, scale=1e12), v[:, :, largest])

@@ -46,6 +46,6 @@ class CpuChoices:
 
 def choose_for_cpu(program: Program, target: Target, schedule: Schedule, sample: Sample) -> CpuChoices:
     assert isinstance(target, CpuTarget)
-    merged = find_mergeable(program, sample)
+    merged = find_mergeable(program, schedule, sample)
     grids = (op for op in merge_rows(program, merged).body.ops if isinstance(op, Grid))
     return CpuChoices(tuple(choose_for_grid(grid, target, schedule, sample) for grid in grids), merged)

@@ -14,18 +14,22 @@ from tilecast.ir.program import Program
 from tilecast.ir.rewrite import Rewriter
 from tilecast.ir.tile import Arrange, Array, Grid, GridAxis, Load, Store
 from tilecast.ir.values import INDEX_LIMIT, Axis, Dimension, Facts, Shape, Type, Value, constant
-from tilecast.lowering.schedule import Sample
+from tilecast.lowering.schedule import Sample, Schedule
 
 _SHORT, _RUN = 64, 1 << 14
 """A whole axis shorter than the first becomes one of the grid's, with tiles of the second."""
 
 
-def find_mergeable(program: Program, sample: Sample) -> frozenset[Grid]:
-    """A short whole axis is left as it is if its rows lie apart in this call: vectors then do better down the rows."""
+def find_mergeable(program: Program, schedule: Schedule, sample: Sample) -> frozenset[Grid]:
+    """Not where the last axis is fixed to short tiles, nor a whole one whose rows lie apart in this call.
+
+    Vectors then do better down the rows.
+    """
 
     def is_worth(grid: Grid, shape: Shape) -> bool:
-        strides = (each.strides[-2] for each in _arrays(grid))
-        return isinstance(shape[-1], Axis) or all(sample.get(each, each.constant) == shape[-1] for each in strides)
+        if isinstance(last := shape[-1], Axis):
+            return (last.pinned or dict(schedule.tiles).get(last.name, _RUN)) >= _RUN // 16
+        return all(sample.get(each.strides[-2], each.strides[-2].constant) == last for each in _arrays(grid))
 
     grids = (op for op in program.body.ops if isinstance(op, Grid))
     return frozenset(grid for grid in grids if (shape := _only_shape(grid)) and is_worth(grid, shape))

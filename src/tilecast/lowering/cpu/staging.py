@@ -114,6 +114,9 @@ class _Stager:
         in_loop = any(self.loops[each.op] > self.loops[op] for each in readers)
         if in_loop and result in self.loaded:
             return own_cost(op) > 0 or isinstance(op, Load)
+        # A product that is contracted in one loop and rounded in another would not cancel with its own maximum.
+        if _is_float_product(op) and len(readers) > 1 and any(_selects(each.op) for each in readers):
+            return True
         repeated = in_loop or len(readers) > 1 or any(each.repeats for each in readers)
         return repeated and own_cost(op) > 0 and self.costs[result] > CHEAP
 
@@ -131,6 +134,16 @@ class _Stager:
             self.order[each.op] >= self.order[first] and not (each.op is first and each.direct and in_place)
             for each in readers
         )
+
+
+def _is_float_product(op: Op) -> bool:
+    return isinstance(op, Elementwise) and op.name == "multiply" and dtypes.is_float(op.result.dtype)
+
+
+def _selects(op: Op) -> bool:
+    return isinstance(op, Reduce) and any(
+        getattr(each, "name", None) in ("maximum", "minimum") for each in op.combine.ops
+    )
 
 
 def _same_places(load: Load, store: Store) -> bool:
