@@ -2,6 +2,7 @@
 
 import cProfile
 import sys
+import weakref
 from collections import deque
 from functools import partial
 from types import ModuleType
@@ -190,3 +191,62 @@ def test_watching_works_under_a_profiler():
         trace = traced(f, np.ones(1))
     f.__globals__["SCALE"] = 2
     assert not trace.is_current()
+
+
+STEP, LARGE, VOCABULARY = 0, np.zeros(1 << 20), dict.fromkeys(range(100_000))
+
+
+class Busy:
+    """Its methods name things that are large or change often, and no kernel runs them."""
+
+    made, scale = 0, 2.0
+
+    def __init__(self):
+        Busy.made += 1
+
+    def __repr__(self):
+        return f"at {STEP}"
+
+    def __len__(self):
+        return len(LARGE) + len(VOCABULARY) + len(GONE)
+
+
+GONE = weakref.proxy(Busy())
+
+
+def test_methods_that_never_run_cost_no_retrace_and_no_comparison(monkeypatch):
+    busy = Busy()
+
+    @tc.kernel
+    def fill(x):
+        for i in tc.grid(x.shape[0]):
+            x[i] = getattr(busy, "scale", 1.0)
+
+    x = np.zeros(3, np.float32)
+    fill.on("interpreter")(x)
+    monkeypatch.setattr(sys.modules[__name__], "STEP", 1)
+    monkeypatch.setitem(VOCABULARY, 0, 1)
+    monkeypatch.setattr("tilecast.language.trace", None)
+    LARGE[0] += 1
+    Busy()
+    fill.on("interpreter")(x)
+    assert x.tolist() == [2, 2, 2]
+
+
+def first_of_large():
+    try:
+        return float(LARGE[0])
+    finally:
+        pass
+
+
+def test_a_large_array_that_a_helper_run_by_python_names_is_compared():
+    @tc.kernel
+    def fill(x):
+        for i in tc.grid(x.shape[0]):
+            x[i] = first_of_large()
+
+    x, jitted = np.zeros(1, np.float32), xp.jit(lambda v: v * first_of_large())
+    for LARGE[0] in (3, 4):
+        fill.on("interpreter")(x)
+        assert x.tolist() == jitted(xp.ones(1, device="interpreter")).tolist() == [LARGE[0]]

@@ -135,6 +135,8 @@ def _traced(function: FunctionType) -> Callable[..., Any]:
 
 def callee(function: Any) -> Any:
     """What to call in place of `function`."""
+    if function is isinstance or function is issubclass:
+        return replacement(function) or function
     if (other := replacement(function)) is not None:
         return _unseen(other)
     if isinstance(function, FunctionType):

@@ -10,17 +10,25 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib.util import resolve_name
 from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
+from weakref import ProxyTypes
 
 from tilecast.language.source import nested_codes
 
 _LIBRARIES = {"numpy", "ml_dtypes", *sys.stdlib_module_names} - {"__main__"}
-_CALLED = {"__new__", "__init__", "__post_init__", "__call__", "__annotate_func__"}
+_MAKING = {"__new__", "__init__", "__post_init__"}
+_CALLED = {*_MAKING, "__call__"}
 """These run only through a call, which the tracer sees."""
+
+_IDLE = {"__repr__", "__del__", "__annotate_func__"}
+"""No kernel rests on these, and what they name may change at every call."""
+
+MOST_PARTS = 4096
+"""Of a container that is searched for code, or that only an operator names. More would slow every call."""
 
 Namespace = Mapping[str, object]
 
@@ -51,8 +59,14 @@ def _slot_names(classes: tuple[type, ...]) -> list[str]:
     return [name for name, member in members if isinstance(member, MemberDescriptorType)]
 
 
+def is_large(item: object) -> bool:
+    return isinstance(item, tuple | list | set | frozenset | dict | deque) and len(item) > MOST_PARTS
+
+
 def _parts(item: Any) -> Iterable[object]:
     """What an object leads to, without running any code."""
+    if is_large(item):
+        return ()
     if isinstance(item, tuple | frozenset):
         return item
     if isinstance(item, property):
@@ -69,7 +83,7 @@ def leading_from(values: Iterable[object], seen: dict[int, object]) -> Iterator[
     pending = list(values)
     while pending:
         item = pending.pop()
-        if type(item) not in (int, float) and id(item) not in seen:
+        if type(item) not in (int, float, *ProxyTypes) and id(item) not in seen:
             seen[id(item)] = item
             yield item
             pending += _parts(item)
@@ -110,9 +124,11 @@ class Reach:
         self.homes: set[str] = set()  # the modules and packages that count even if they are installed
         self.functions: list[FunctionType] = []
         self.names: list[tuple[Namespace, str]] = []
+        self.operators: list[object] = []  # special methods that have been met, and not yet followed
         self._attributes: set[str] = set()
         self._unread: dict[int, tuple[Any, set[str]]] = {}  # each owner, and its attributes that do not count yet
         self._computes_names = False
+        self._remakes = False  # whether code may call the class of an object that it holds
         self._seen: dict[int, object] = {}
 
     def implicit(self, values: Iterable[object]) -> list[object]:
@@ -136,13 +152,18 @@ class Reach:
                 for owner in self._owners(item):
                     if id(owner) not in self._unread:
                         self._unread[id(owner)] = owner, set(vars(owner))
-                        pending += self._read(vars(owner), self._special(vars(owner)))
+                        special = self._special(vars(owner))
+                        pending += self._read(vars(owner), special & {"__call__"})
+                        self.operators += self._read(vars(owner), special - _CALLED)
+                    if isinstance(item, type):
+                        pending += self._read(vars(owner), self._special(vars(owner)) & _MAKING)
                         # A dataclass's constructor holds its default factories.
                         pending.append(vars(owner).get("__init__"))
             for owner, unread in self._unread.values():
                 names = unread & self._attributes
                 if self._computes_names and isinstance(owner, type):  # as in `getattr(self, f"step_{kind}")`
                     names |= {name for name in unread if not name.startswith("__")}
+                names |= unread & _MAKING if self._remakes else set()
                 pending += self._read(vars(owner), names)
                 unread -= names
 
@@ -157,12 +178,14 @@ class Reach:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # the cell is empty
                 found.append(cell.cell_contents)
+        self._remakes |= function is replace
         if not self._is_written_by_user(function):
             return found
         self.functions.append(function)
         reads, namespace = _reads(function.__code__), function.__globals__
         self._attributes |= reads.attributes
         self._computes_names |= "getattr" in reads.globals
+        self._remakes |= "type" in reads.globals or not reads.attributes.isdisjoint(("__class__", "replace"))
         for name in reads.imports:
             with suppress(ImportError):  # a relative import outside a package
                 found.append(sys.modules.get(resolve_name(name, namespace.get("__package__"))))
@@ -184,6 +207,7 @@ class Reach:
         return {
             name
             for name, member in members
+            if name not in _IDLE
             if callable(member) or isinstance(member, classmethod)
             if any(isinstance(x, FunctionType) and self._is_written_by_user(x) for x in _unwrapped(member))
         }
@@ -207,5 +231,7 @@ def _unwrapped(member: object) -> Iterator[object]:
     """A method, and what each of its decorators wraps."""
     for _ in range(16):
         yield member
-        if (member := getattr(member, "__wrapped__", None)) is None:
+        try:
+            member = member.__wrapped__  # type: ignore[attr-defined]
+        except Exception:  # a user's `__getattr__` may raise anything
             return

@@ -5,10 +5,11 @@ from contextlib import suppress
 from operator import is_
 from types import CellType, FunctionType
 from typing import Any
+from weakref import ProxyTypes
 
 import numpy as np
 
-from tilecast.language.reach import Reach, contents
+from tilecast.language.reach import Reach, contents, is_large
 
 _MISSING = object()
 _LARGEST_ARRAY = 1 << 16
@@ -29,10 +30,12 @@ class Snapshot:
         self.iterators: dict[int, object] = {}
         self.add(values)
 
-    def add(self, values: Iterable[object]) -> None:
+    def add(self, values: Iterable[object], *, only_small: bool = False) -> None:
         pending = list(values)
         while pending:
             item = pending.pop()
+            if only_small and (type(item) in ProxyTypes or is_large(item)):
+                continue
             if isinstance(item, tuple):
                 pending += item
             elif isinstance(item, Iterator):
@@ -92,11 +95,9 @@ class Dependencies:
         """Notes a function that Python itself runs, and what it is given."""
         self.handed += values
 
-    def _follow_unseen(self, arguments: Iterable[object]) -> None:
-        """Notes what the code that Python itself has run may have read. Most kernels lead to no such code."""
-        read = [*arguments, *(space.get(name) for space, name in self.names.values())]
-        read += [owner.cell_contents for owner, _ in self.attributes.values() if isinstance(owner, CellType)]
-        self.reach.extend([*self.handed, *self.reach.implicit(read)])
+    def _follow(self, values: Iterable[object], read: list[object]) -> None:
+        """Notes what the code that `values` lead to may have read. Most kernels lead to no such code."""
+        self.reach.extend(values)
         if self.reach.functions:
             self.reach.extend(read)  # an operator may have handed it any of them
         while self.reach.names:
@@ -106,15 +107,27 @@ class Dependencies:
             for cell in function.__closure__ or ():
                 self.cell(cell)
 
+    def _values(self) -> list[object]:
+        named = [space.get(name) for space, name in self.names.values()]
+        return named + [getattr(owner, name) for owner, name in self.attributes.values()]
+
     def checker(self, arguments: Collection[object]) -> Callable[[], bool]:
         """A function that says whether the compile-time `arguments`, and all that was noted since the last such
         function was made, are still as they are now.
         """
-        self._follow_unseen(arguments)
+        read = [*arguments, *(space.get(name) for space, name in self.names.values())]
+        read += [owner.cell_contents for owner, _ in self.attributes.values() if isinstance(owner, CellType)]
+        self._follow([*self.handed, *self.reach.implicit(read)], read)
+        likely = self._values()
+        # Most of an object's operators never run, so the large things that they name are not compared.
+        while operators := self.reach.operators:
+            self.reach.operators = []
+            self._follow(operators, read)
         names = tuple((space, name, space.get(name, _MISSING)) for space, name in self.names.values())
         attributes = tuple((owner, name, getattr(owner, name)) for owner, name in self.attributes.values())
-        snapshot = Snapshot([*arguments, *(value for _, _, value in names + attributes)])
-        snapshot.add_arrays([*self.arrays, *(value for _, _, value in names + attributes)])
+        snapshot = Snapshot([*arguments, *likely])
+        snapshot.add_arrays([*self.arrays, *likely])
+        snapshot.add(self._values(), only_small=True)
         mutable = bool(snapshot.objects or snapshot.arrays)
         self.names, self.attributes, self.arrays, self.handed = {}, {}, [], []
 
