@@ -162,7 +162,7 @@ def test_masks_are_skipped_only_where_they_are_idle(check, sees):
         check(
             kernel,
             (*operands, sees, scale, number),
-            ["if (unmasked", "if (masked", "take_turn", "hold_waits"],
+            ["if (unmasked", "if (masked", "take_turn", "hold_waits(weight"],
             bound=1e-2,
         )
 

@@ -8,7 +8,7 @@ from tilecast import dtypes
 from tilecast.ir.analysis import defined_in, free_values, use_counts
 from tilecast.ir.builder import Builder
 from tilecast.ir.ops import Block, Elementwise, For, If, Op, blocks_of, results_of, walk
-from tilecast.ir.tile import Arrange, Iota, Load, Reduce
+from tilecast.ir.tile import Arrange, Iota, Load
 from tilecast.ir.values import Value, constant
 from tilecast.lowering.gpu.ops import Acquire, Await, Convert, Multiply, Release, Ring, Stage, Stagger, Unload
 from tilecast.lowering.gpu.passes import Pass, in_shared
@@ -124,12 +124,13 @@ class _Waits(Pass):
 
 
 def _meanwhile(product: Multiply, before: Sequence[Op]) -> Value | None:
-    """The last tile that a group reduces while its delayed product runs.
+    """The last tile that a group computes towards its next operand, while its delayed product runs.
 
     Left alone, ptxas may wait before it has started on any of that work. Halfway through it measured best.
     """
     since = before[before.index(product) :] if product.turn == "pass" and product in before else ()
-    tiles = [op.operands[0] for op in since if isinstance(op, Reduce) and op.operands[0].dtype == dtypes.float32]
+    tiles = [op.result for op in since if isinstance(op, Elementwise) and op.result.type.layout]
+    tiles = [each for each in tiles if each.dtype == dtypes.float32 and each.sizes == product.a.sizes]
     return tiles[-1] if tiles else None
 
 
