@@ -52,6 +52,8 @@ class QemuDevice(Device):
 
     def prepare(self, plan, binary):
         path, functions = binary
+        if sum(buffer.high - buffer.low for buffer in plan.buffers) >= 1 << 27:
+            pytest.skip("the emulated core has 128 MiB")
 
         def run(slots, stream):
             header_size = 64 * (1 + sum(len(step.arguments) + 1 for step in plan.steps))

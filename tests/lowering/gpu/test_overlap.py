@@ -8,6 +8,7 @@ from tests.contract import bf16, normal, wide
 
 import tilecast as tc
 from tilecast import kernels
+from tilecast.toolchain.nvrtc import compile_cubin
 
 TWO_GROUPS = {"tiles": {"i": 128, "j": 128}, "stages": 4, "split": 1}
 
@@ -338,3 +339,11 @@ def test_options_that_a_kernel_ignores_are_not_offered_to_the_tuner():
     square, heads = tc.spec((4096, 4096), bf16), tc.spec((16, 4096, 128), bf16)
     product, attention = start(contract.matmul, square, square), start(contract.causal_attention, heads, heads, heads)
     assert (product.split, product.cluster) == (1, 2) and (attention.split, attention.cluster) == (None, None)
+
+
+def test_four_groups_take_instructions_that_fit_their_registers(check):
+    kernel = contract.matmul.with_schedule(tiles={"i": 128, "j": 256, "r": 64}, warps=16, split=1)
+    arguments = halves((136, 72), (72, 264))
+    check(kernel, arguments, ["m64n128k16"], ["m64n256k16"])
+    pytest.importorskip("cuda.bindings")
+    assert compile_cubin(kernel.source("cuda:sm_90a", *arguments), "sm_90a", name="four_groups").image

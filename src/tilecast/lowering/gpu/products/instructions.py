@@ -19,6 +19,9 @@ SHORTEST_SHARE = 128
 PROMOTED_WIDTH = 128
 """The most columns that a promoted product sums apart at once, since that takes a second accumulator."""
 
+SPARE = 32
+"""The registers that a thread needs beside one instruction's sums."""
+
 _HALF_HOLDS = (dtypes.float4_e2m1fn, *dtypes.FLOAT8, dtypes.float16)
 _BFLOAT_HOLDS = (dtypes.float4_e2m1fn, *dtypes.FLOAT8, dtypes.float8_e8m0fnu, dtypes.bfloat16)
 
@@ -90,6 +93,7 @@ def plan_dot(
             and not any(size % step for size, step in zip(shape, each.shape))
             and (each.shape[1] == shape[1] or each.shape[1].bit_count() == 1)
             and not (each.asynchronous and each.shape[1] % 16)
+            and not (each.asynchronous and each.shape[1] // 2 + SPARE > target.registers // (threads + each.lanes))
             and not (is_promoted(op, each) and each.shape[1] > PROMOTED_WIDTH)
         ]
 
