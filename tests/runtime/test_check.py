@@ -179,6 +179,18 @@ def test_a_rehearsal_on_a_device_with_its_own_memory():
     assert remote.sent < 3 * x.nbytes
 
 
+def test_launches_share_what_they_only_read_and_nothing_else():
+    remote, sent, x = Remote(), {}, np.ones(4096, np.int32)
+    rehearsal = Rehearsal.of(accumulate._definition, (np.zeros_like(x), x))
+    for _ in range(2):
+        launcher = rehearsal.launcher(remote, accumulate._schedule, sent)
+        assert [rehearsal.outputs_of(launcher())["total"].max() for _ in range(2)] == [1, 1]
+    assert remote.sent // x.nbytes == 1 + 4
+    twins = Rehearsal.of(accumulate._definition, (x, x))
+    launcher = twins.launcher(remote, accumulate._schedule)
+    assert [twins.outputs_of(launcher())["total"].max() for _ in range(2)] == [2, 2]
+
+
 @tc.kernel
 def several(x, first):
     copy, is_large = tc.empty(x.shape, x.dtype), tc.empty(x.shape, tc.bool)

@@ -11,6 +11,7 @@ import tilecast as tc
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime import trials, tune
 from tilecast.runtime.call import Call
+from tilecast.runtime.child import Child
 from tilecast.runtime.rehearsal import Rehearsal
 from tilecast.runtime.trials import Batch, pack_job, run_trials
 from tilecast.runtime.tuned import tuning_key
@@ -73,7 +74,7 @@ def test_a_schedule_that_idles_cores_wins_only_by_a_plain_gain(gain, credited, m
     monkeypatch.setenv("TILECAST_THREADS", "2")
     monkeypatch.setattr(trials, "time_in_turn", lambda *_: ([gain] * 20, [1.0] * 20))
     job = pack_job(Rehearsal.of(double._definition, (np.ones(1 << 18, np.int32),)), "cpu")
-    answers = trials._try_each(iter([job, (tiles(1 << 16), 1.02), (tiles(1 << 18), 1.02)]).__next__)
+    answers = trials.try_each(iter([job, (tiles(1 << 16), 1.02), (tiles(1 << 18), 1.02)]).__next__)
     assert [trial.speedup for trial in islice(answers, 1, 3)] == credited
 
 
@@ -129,11 +130,11 @@ def test_a_kept_schedule_outlasts_workers_that_fail(path, monkeypatch, few_candi
 
 
 def test_a_hung_candidate_ends_with_its_tuner():
-    with trials._Process() as process:
+    with Child(trials.try_each) as process:
         assert process.ask(pack_job(Rehearsal.of(moody._definition, arguments()), "cpu"), 120) > 0
         assert process.ask((tiles(HANGS), 1.0), 2) is None
         process._questions.put(None)  # closes the pipe, as the tuner's death would
-        assert process._child.wait(60) == 1
+        assert process._process.wait(60) == 1
 
 
 @pytest.mark.parametrize(

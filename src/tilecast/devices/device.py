@@ -47,6 +47,8 @@ class Device(ABC):
     target: Target | None
     has_addresses = True
     """Whether a slot holds a number, to which an offset may be added."""
+    compiler: Callable[..., object] | None = None
+    """Given a text and `name=`, it caches what `load` will need. It can be pickled, and needs no device."""
 
     @property
     @abstractmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilecast.devices.addresses import address_of, array_at, bytes_at
 from tilecast.devices.device import Accelerator, Device, Memory
-from tilecast.devices.plan import View
+from tilecast.devices.plan import Buffer, View
 from tilecast.errors import DeviceError
 from tilecast.language.signature import ArrayArgument
 from tilecast.lowering.schedule import Schedule
@@ -136,9 +136,9 @@ class Execution:
         assert isinstance(self.call.device, Accelerator)
         return self.call.device
 
-    def reserve(self, size: int) -> Any:
+    def reserve(self, size: int) -> Memory:
         self.memories.append(self.accelerator.allocate(size, self.stream))
-        return self.memories[-1].handle
+        return self.memories[-1]
 
     def send_arguments(self) -> None:
         call = self.call
@@ -146,19 +146,23 @@ class Execution:
             if number in call.twins:
                 self.slots.append(self.slots[call.arguments[call.twins[number]].slot])
             elif is_staged(image, call.device):
-                self.slots.append(self.reserve(buffer.high))
-                # This starts at the aligned address below the array, which is on the same page.
-                data = bytes_at(image.address - call.arguments[number].origin, buffer.high)
-                self.accelerator.copy_in(self.slots[-1], data, self.stream)
+                self.slots.append(self.send(number, buffer).handle)
             else:
                 self.slots.append(image.address)
+
+    def send(self, number: int, buffer: Buffer) -> Memory:
+        memory = self.reserve(buffer.high)
+        # This starts at the aligned address below the array, which is on the same page.
+        data = bytes_at(self.call.images[number].address - self.call.arguments[number].origin, buffer.high)
+        self.accelerator.copy_in(memory.handle, data, self.stream)
+        return memory
 
     def allocate(self, allocation: Allocation, size: int) -> None:
         staged = self.call.is_remote
         wanted = allocation.returned or not staged
         made = self.library.allocator(allocation.shape, allocation.dtype, self.gpu)() if wanted else None
         self.made.append(made)
-        self.slots.append(self.reserve(size) if staged else self.library.addresser(self.gpu)(made))
+        self.slots.append(self.reserve(size).handle if staged else self.library.addresser(self.gpu)(made))
 
     def launch(self, slots: Sequence[Any]) -> None:
         if not self.resident:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy.typing as npt
 
 from tilecast.devices import find_device
 from tilecast.devices.addresses import address_of, array_at, bytes_at
-from tilecast.devices.device import Device
+from tilecast.devices.device import Device, Memory
+from tilecast.devices.plan import Buffer
 from tilecast.dtypes import DType
 from tilecast.errors import ArgumentError
 from tilecast.ir.ops import walk
@@ -25,6 +27,8 @@ from tilecast.runtime.prepared import Allocation, prepare
 from tilecast.runtime.variants import Definition, Specialized
 
 Array = npt.NDArray[Any]
+Sent = dict[int, Memory]
+"""The arguments that a kernel only reads, in one device's memory. Calls that share this send each of them once."""
 
 _ALIGNMENT = 256
 _POISON = 0xFF  # a NaN in every common float
@@ -85,19 +89,28 @@ class Rehearsal:
             if number in self.twins:
                 each = values[self.twins[number]]
             elif isinstance(each, SavedArray):
-                each = each.restore(writable=private or number in self.written)
+                each = each.restore(writable=True) if private or number in self.written else self._inputs[number]
             values.append(each)
         return values
+
+    @cached_property
+    def _inputs(self) -> dict[int, Array]:
+        """The arrays that are only read, which all calls share."""
+        saved = {number: each for number, each in enumerate(self.values) if isinstance(each, SavedArray)}
+        return {number: saved[number].restore(writable=False) for number in saved.keys() - {*self.written, *self.twins}}
 
     def call(self, device: Device | None = None) -> Call:
         return Call(self.definition, self.arguments(), device, runs=device is not None)
 
+    @cached_property
     def specialized(self) -> Specialized:
         return self.call().specialize()
 
     def outputs(self, device: Device, schedule: Schedule) -> dict[str, Array]:
         """Runs once under exactly this schedule, and gives the results and the written arguments by name."""
-        staged = Staged(self.call(device), schedule)
+        return self.outputs_of(Staged(self.call(device), schedule))
+
+    def outputs_of(self, staged: "Staged") -> dict[str, Array]:
         staged()
         return self.name_outputs(staged.call.values, staged.collect())
 
@@ -123,28 +136,36 @@ class Rehearsal:
         largest = max((int(np.prod(shape)) for shape in shapes), default=1)
         smallest = min((each.size for each in outputs.values() if each.size), default=1)
         terms = max(largest // smallest, *(size for shape in shapes for size in shape), 1)
-        return tolerance_of(self.specialized().variant.trace.program, terms)
+        return tolerance_of(self.specialized.variant.trace.program, terms)
 
-    def launcher(self, device: Device, schedule: Schedule) -> Callable[[], "Staged"]:
+    def launcher(self, device: Device, schedule: Schedule, sent: Sent | None = None) -> Callable[[], "Staged"]:
         """A function that gives the call ready to launch: afresh each time, if a launch changes what the next reads."""
-        variant = self.specialized().variant
+        variant, sent = self.specialized.variant, {} if sent is None else sent
         read = {root(op.array.pointer) for op in walk(variant.trace.program.body) if isinstance(op, Load | Atomic)}
         if any(pointer in read and number in self.written for pointer, number in variant.pointers.items()):
-            return lambda: Staged(self.call(device), schedule)
-        staged = Staged(self.call(device), schedule)
+            return lambda: Staged(self.call(device), schedule, sent)
+        staged = Staged(self.call(device), schedule, sent)
         return lambda: staged
 
 
 class Staged(Execution):
     """A call with its arrays on the device and its allocations poisoned. Calling it launches, and does nothing else."""
 
-    def __init__(self, call: Call, schedule: Schedule) -> None:
+    def __init__(self, call: Call, schedule: Schedule, sent: Sent | None = None) -> None:
         assert call.device
         prepared = prepare(call.definition, call.specialize(), call.arguments, call.twins, call.device, schedule, b"")
         super().__init__(call, prepared)
         self.stream = call.device.current_stream()
+        self._sent = {} if sent is None else sent
         self.stage()
         self._slots = [*self.slots, *prepared.late_bits[b""]]
+
+    def send(self, number: int, buffer: Buffer) -> Memory:
+        if any(self.call.twins.get(each, each) == number for each in self.prepared.specialized.written):
+            return super().send(number, buffer)
+        if number not in self._sent:
+            self._sent[number] = super().send(number, buffer)
+        return self._sent[number]
 
     def allocate(self, allocation: Allocation, size: int) -> None:
         super().allocate(allocation, size)

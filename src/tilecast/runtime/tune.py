@@ -18,6 +18,7 @@ from tilecast.errors import ArgumentError, DeviceError, Error
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.benchmark import duration
 from tilecast.runtime.call import Call
+from tilecast.runtime.compilers import Compilers, spare_cores
 from tilecast.runtime.rehearsal import Rehearsal
 from tilecast.runtime.trials import Batch, collect_trials, is_judged, pack_job, run_trials
 from tilecast.runtime.tuned import tuning_key
@@ -94,22 +95,25 @@ def tune(
     fixed = Fixed(schedule, start)
     starts = [fixed.taken_from(earlier.schedule), start] if earlier else [start]
     search = strategy(starts, list(map(fixed.taken_from, rivals)), partial(_refit, specialized, device.target, fixed))
-    job = pack_job(Rehearsal.of(definition, values), device.name)
+    rehearsal, timeout = Rehearsal.of(definition, values), min(max(budget / 4, 3), 20)
+    job = pack_job(rehearsal, device.name)
     tuning = Tuning(key.kernel, device.name, None, (), path)
 
     def batch_of(schedules: Iterable[Schedule]) -> Batch:
-        to_beat, timeout = max(_LEAST_GAIN, tuning.speedup), min(max(budget / 4, 3), 20)
-        return Batch(job, schedules, to_beat, timeout, deadline - time.monotonic())
+        return Batch(job, schedules, max(_LEAST_GAIN, tuning.speedup), timeout, deadline - time.monotonic())
 
     def next_batch() -> Batch | None:
         schedules = search.propose(2) if time.monotonic() < deadline else []
         return batch_of(list(map(fixed.added_to, schedules))) if schedules else None
 
-    outcomes = (
-        run_trials(batch_of(map(fixed.added_to, search)))
-        if executor is None
-        else _run_on(executor, next_batch, deadline)
-    )
+    def run_here() -> Generator[Outcome, None, None]:
+        if not (count := spare_cores(device)):
+            yield from run_trials(batch_of(map(fixed.added_to, search)))
+            return
+        with Compilers(rehearsal, device, count, timeout) as compilers:
+            yield from run_trials(batch_of(_as_compiled(search, fixed, compilers, deadline)))
+
+    outcomes = run_here() if executor is None else _run_on(executor, next_batch, deadline)
     with _progress_bar(key.kernel, budget, progress) as show, contextlib.closing(outcomes):
         for outcome in outcomes:
             search.record(replace(outcome, schedule=fixed.taken_from(outcome.schedule)))
@@ -131,6 +135,18 @@ def _refit(specialized: Specialized, target: Target, fixed: Fixed, schedule: Sch
         chosen = lowering.choose(program, target, fixed.added_to(Schedule(schedule.tiles)), sample).schedule()
         return replace(fixed.taken_from(chosen), tiles=schedule.tiles)
     return schedule
+
+
+def _as_compiled(search: Search, fixed: Fixed, compilers: Compilers, deadline: float) -> Iterator[Schedule]:
+    """Each time the likeliest schedule that is ready. The first, which may be an earlier search's, waits for none."""
+    for first in search.propose(1):
+        compilers.start(list(map(fixed.added_to, search.upcoming(compilers.count))))
+        yield fixed.added_to(first)
+    while wanted := {fixed.added_to(each): each for each in search.upcoming(compilers.count + 1)}:
+        if (ready := compilers.first_ready(list(wanted), deadline)) is None:
+            return
+        search.take(wanted[ready])
+        yield ready
 
 
 def _run_on(

@@ -85,6 +85,7 @@ class Search:
     ) -> None:
         self._starts, self._rivals, self._refit = starts, rivals, cache(refit)
         self._origins: dict[Schedule, Schedule | None] = {}
+        self._upcoming: dict[Schedule, Schedule | None] = {}
         self._speeds: dict[Schedule, float] = {}
         self._failed: list[Schedule] = []
 
@@ -95,14 +96,23 @@ class Search:
 
     def propose(self, count: int) -> list[Schedule]:
         """Up to `count` new schedules. There may be more once those still running have been recorded."""
-        chosen: list[Schedule] = []
+        chosen = self.upcoming(count)
+        for schedule in chosen:
+            self.take(schedule)
+        return chosen
+
+    def upcoming(self, count: int) -> list[Schedule]:
+        """What `propose` would give now. Each stays new until it is taken."""
+        self._upcoming = {}
         for schedule, origin in self._in_order():
-            if len(chosen) == count:
+            if len(self._upcoming) == count:
                 break
             if schedule not in self._origins:
-                self._origins[schedule] = origin
-                chosen.append(schedule)
-        return chosen
+                self._upcoming.setdefault(schedule, origin)
+        return list(self._upcoming)
+
+    def take(self, schedule: Schedule) -> None:
+        self._origins[schedule] = self._upcoming[schedule]
 
     def record(self, outcome: Outcome) -> None:
         if outcome.speedup is None:

@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import pickle
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -51,6 +52,15 @@ def two_passes(x, shift):
     for i in tc.grid(tail.shape[0]):
         y[i] = tail[i] * 2
     return y
+
+
+def test_the_compiler_caches_what_a_call_loads(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILECAST_CACHE", str(tmp_path))
+    kernel = scale.with_schedule(tiles={"i": 32})
+    pickle.loads(pickle.dumps(find_device("cuda").compiler))(kernel.source("cuda:sm_90a", X, 2.0), name="scale")
+    compiled = list(tmp_path.glob("*/*.cubin"))
+    kernel.on("cuda")(X, 2.0)
+    assert compiled and list(tmp_path.glob("*/*.cubin")) == compiled
 
 
 def test_devices_take_their_targets_from_the_driver():

@@ -1,5 +1,7 @@
 """The device `hip` on the mock runtime. `test_hip.py` runs these in a process that loads the mock's library."""
 
+import pickle
+
 import numpy as np
 import pytest
 from tests import contract
@@ -33,6 +35,15 @@ def test_each_gpu_has_its_target_and_tests_an_instruction_once():
     for rows in (24, 24, 3):
         same(contract.matmul.on("hip:1")(A[:rows], B), A[:rows] @ B)
     assert [symbol for gpu, symbol in MOCK.launches if gpu == 1] == ["self_test", *["matmul_kernel"] * 3]
+
+
+def test_the_compiler_caches_what_a_call_loads(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILECAST_CACHE", str(tmp_path))
+    kernel = contract.matmul.with_schedule(instruction="fma")
+    pickle.loads(pickle.dumps(find_device("hip").compiler))(kernel.source("hip:gfx942", A, B), name="matmul")
+    compiled = list(tmp_path.glob("*/*.hsaco"))
+    kernel.on("hip")(A, B)
+    assert compiled and list(tmp_path.glob("*/*.hsaco")) == compiled
 
 
 def test_a_wrong_layout_is_refused_and_the_way_out_works():

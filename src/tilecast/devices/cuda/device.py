@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from tilecast.devices.addresses import address_of
@@ -41,6 +41,7 @@ class CudaDevice(Accelerator):
             )
         self._handle = self._driver.call("cuDeviceGet", index)
         self.target = target_for(*(self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR")))
+        self.compiler = partial(compile_cubin, architecture=self.target.architecture)
         self._context = Context(self._driver, self._handle)
         self._pool = CudaPool(self._context)
         self._processors = self._attribute("MULTIPROCESSOR_COUNT")

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from tilecast.devices.addresses import address_of
@@ -39,6 +39,7 @@ class HipDevice(Accelerator):
         self._gpu = Gpu(api, index)
         properties = self._gpu.call("hipGetDeviceProperties", index)
         self.target = target_for(properties.gcnArchName.partition("\0")[0])
+        self.compiler = partial(compile_code_object, architecture=self.target.architecture)
         self._processors = int(properties.multiProcessorCount)
         self._pool = HipPool(self._gpu)
         self._images: list[bytes] = []
