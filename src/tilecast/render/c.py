@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilecast import dtypes
+from tilecast.ir.builder import splat_of
 from tilecast.ir.lane import AtomicUpdate, Declare, Intrinsic, Write
 from tilecast.ir.operations import COMPARISONS
 from tilecast.ir.ops import Elementwise, For, Function, Op, Print
@@ -30,6 +31,12 @@ _PREAMBLE = """\
 def task_symbol(symbol: str) -> str:
     """The function that runs one block of a kernel, given its arguments in 64-bit words."""
     return f"{symbol}_task"
+
+
+def _is_known(divisor: Value) -> bool:
+    """C compilers multiply by such a divisor's reciprocal."""
+    scalar = splat_of(divisor)
+    return scalar is not None and scalar.constant is not None
 
 
 def _is_narrow_choice(text: Expression, type: Type) -> bool:
@@ -166,6 +173,8 @@ class CRenderer(Renderer):
                 return Expression(f"~{operands[0].within(UNARY)}", UNARY)
             case "logical_and" | "logical_or" | "logical_xor":
                 return binary(_MASK_OPERATORS[name], *vectors)
+            case "quotient" | "modulo" if result.dtype.itemsize <= 4 and not _is_known(op.operands[1]):
+                return call(f"{name}_{suffix}", *vectors)
             case "quotient" | "modulo" if types[1].shape or op.operands[1].facts.low < 1:
                 return binary(name, operands[0], call(f"safe_divisor_{suffix}", *vectors))
             case "convert":

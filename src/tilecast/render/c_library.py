@@ -33,6 +33,8 @@ def c_library(lanes: int, wide: int, index: DType) -> Library:
         library.add(f"{prefix}lanes", f"#define {prefix}lanes (({prefix}i32){{{numbers}}})")
     for name in ("i64", "u64", "f64"):
         library.add(f"h{name}", f"typedef {name} h{name} VECTOR({name}, LANES / 2);")
+    library.add("HALF", f"#define HALF {lanes // 2}")
+    library.add("EACH_OF_HALF", f"#define EACH_OF_HALF(f, x) {', '.join(f'f({k}, x)' for k in range(lanes // 2))}")
     for file in ("c_vectors.h", "c_dots.h", "c_tiles.h", "c_sort.h"):
         _repeat(library, file)
     for prefix, count in _COUNTS.items():
@@ -42,6 +44,9 @@ def c_library(lanes: int, wide: int, index: DType) -> Library:
             others = {"BITS": prefix + names[bits], "MASK": f"{prefix}bool", "OFFSETS": prefix + names[index]}
             others["NUMBERS"] = f"{prefix}lanes"
             _repeat(library, "c_each_type.h", **common, **others)
+            if dtypes.is_integer(dtype) and dtype.itemsize <= 4:
+                words, reals = ("i32", "f32") if dtype.itemsize < 4 else (names[dtype], "f64")
+                _repeat(library, "c_each_quotient.h", **common, WORDS=prefix + words, REALS=prefix + reals)
             for name, builtin in C_FUNCTIONS.items() if dtype in _FLOATS else ():
                 file = "c_each_fma.h" if name == "fma" else "c_each_function.h"
                 _repeat(library, file, **common, NAME=name, BUILTIN=builtin, SUFFIX="f" * (dtype == dtypes.float32))

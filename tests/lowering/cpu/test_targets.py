@@ -112,6 +112,56 @@ def test_masks_from_bytes_fill_their_lanes_on_arm():
     same(x, want)
 
 
+@tc.kernel
+def divide(a, b):
+    quotient, rest = tc.empty(a.shape, a.dtype), tc.empty(a.shape, a.dtype)
+    for i in tc.grid(a.shape[0]):
+        quotient[i], rest[i] = a[i] // b[i], a[i] % b[i]
+    return quotient, rest
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("avx512", tc.uint32),
+        ("avx2", tc.int32),
+        ("avx2", tc.uint16),
+        ("arm", tc.int8),
+        sampled("avx2", tc.uint32),
+        sampled("arm", tc.uint32),
+        sampled("portable", tc.int16),
+        sampled("avx512", tc.uint8),
+    ],
+    ids=name_of,
+)
+def test_division_by_way_of_floats_is_exact_beside_every_multiple(name, dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    b = whole(0, 20_001, np.int64, low, high + 1) >> whole(1, 20_001, np.int64, 0, np.iinfo(dtype).bits)
+    near = np.where(np.arange(len(b)) % 2, high, whole(2, len(b), np.int64, low, high + 1))
+    a = near - near % np.maximum(np.abs(b), 1) + whole(3, len(b), np.int64, -1, 2)
+    a, b = np.append(a, [low, low, high]).astype(dtype), np.append(b, [-1, 0, 1]).astype(dtype)
+    with np.errstate(all="ignore"):
+        for got, want in zip(divide.on(device_for(name))(a, b), np.divmod(a, b)):
+            same(got, want)
+    assert re.search(r"divp[sd]\s|fdiv\s+v", assembly(name, divide, a, b))
+
+
+@tc.kernel
+def order_prefixes(x):
+    order = tc.full(x.shape, -1, tc.int32)
+    for length in tc.grid(tc.each(x.shape[0])):
+        for j in tc.tiles(length, size=256):
+            order[length, j] = tc.argsort(x[length, j], axis=0)
+    return order
+
+
+@pytest.mark.parametrize("name", ["avx512", "avx2", "arm"])
+def test_the_sorting_network_takes_every_length(name):
+    x = whole(0, (257, 256), np.int32, -40, 40) << 25
+    for length, row in enumerate(order_prefixes.on(device_for(name))(x)):
+        assert row[:length].tolist() == np.argsort(x[length, :length], kind="stable").tolist()
+
+
 def assembly(name, kernel, *arguments):
     target = TARGETS[name]
     command = [*clang_for(target.machine), *target.flags, *WARNINGS, "-S", "-x", "c", "-", "-o", "-"]
@@ -167,6 +217,7 @@ def test_gcc_builds_the_text_without_warnings(name):
     target, half = TARGETS[name], tc.spec((100, 300), tc.float16)
     calls = [(softmax, (half,)), (linear, (half, half, tc.spec((100,), tc.float32), silu))]
     calls += [(product, (*[tc.spec((100, 100), tc.int8)] * 2, tc.int32))]
+    calls += [(order_prefixes, (half,)), *((divide, [tc.spec((999,), each)] * 2) for each in (tc.int8, tc.uint32))]
     calls += [(kernel, arguments) for kernel, arguments, _, _ in CASES[4:] if name != "avx512"]
     for kernel, arguments in calls:
         command = ["gcc", *FLAGS, *target.flags, *WARNINGS, "-c", "-x", "c", "-", "-o", "/dev/null"]

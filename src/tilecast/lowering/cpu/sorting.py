@@ -11,9 +11,9 @@ def sort_lines(frame: Frame, op: Sort, out: Buffer) -> None:
     """A key of up to 32 bits shares a word with its position, which makes it distinct. Longer keys are merged."""
     builder, size = active(), op.keys.shape[op.axis]
     count, shares_word = frame.extent(size), op.keys.dtype.itemsize <= 4
-    padded = max(1 << (frame.sizes.capacity(size) - 1).bit_length(), frame.lanes)
-    memory = frame.scratch.allocate("sorting", dtypes.int64, [(2 if shares_word else 4) * padded + frame.lanes], 0)
-    items = builder.advance(memory.pointer, frame.lanes).named("items")
+    room = frame.sizes.capacity(size) * (1 if shares_word else 4)
+    memory = frame.scratch.allocate("items", dtypes.int64, [room], 0)
+    items = memory.pointer
 
     def line(at: At) -> None:
         def fetch(k: Value) -> None:
