@@ -18,6 +18,7 @@ from tilecast.lowering.cpu.partition import Partition
 from tilecast.lowering.cpu.scratch import Scratch
 from tilecast.lowering.cpu.sharing import PackedCopy, share_panels
 from tilecast.lowering.cpu.sizes import Sizes, plan_steps, sizes_of
+from tilecast.lowering.cpu.tallies import Copy, plan_tallies
 from tilecast.lowering.expand import expand_atomics
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
@@ -87,6 +88,7 @@ class _Launcher:
         """`earlier` are the copies that the program's other grids have made, and gains this one's."""
         copies = share_panels(self.program.name, self.grid, self.frame, self.partition, earlier)
         earlier += copies.values()
+        self.tallies = plan_tallies(self.grid, self.partition)
         streaming, programs, blocks = self.streaming_stores(), self.partition.programs, self.partition.blocks
         with Builder() as builder:
             builder.location = self.grid.location
@@ -134,7 +136,11 @@ class _Launcher:
                     body.advances.insert(0, (params[0], steps[k]))
             body.run(grid.body)
 
+        tallies = {each: Copy(frame, each, passed(each.is_worth, "tallies")) for each in self.tallies}
+        frame.tallies |= {op: copy for tally, copy in tallies.items() for op in tally.ops}
         self.parameters.for_share(programs, blocks, program, "program")
+        for copy in tallies.values():
+            copy.hand_in()
         if streaming:
             builder.effect("finish_streams")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from tilecast import dtypes
@@ -69,8 +69,15 @@ def run_at(frame: Frame, op: Op, position: Position) -> Values:
                 old = Value(Type(result.dtype), result.name)
                 return [builder.emit(AtomicUpdate(old, kind, pointer, place.offset(), values)).result]
 
-            wanted = place.all_inside() & elements.mask(op, position)
-            return builder.branch(wanted, update, lambda: [constant(0, result.dtype)])
+            wanted, nothing = place.all_inside() & elements.mask(op, position), constant(0, result.dtype)
+            if copy := frame.tallies.get(op):
+
+                def tally() -> Values:
+                    copy.update(elements.place(replace(op, array=copy.array), position).offset(), *values)
+                    return [nothing]
+
+                return builder.branch(wanted, lambda: builder.branch(copy.is_used, tally, update), lambda: [nothing])
+            return builder.branch(wanted, update, lambda: [nothing])
         case Print(parts):
             builder.emit(Print(substituted(parts, lambda each: elements.at(each, position))))
             return ()

@@ -66,6 +66,7 @@ class Partition:
             if axis not in self.packed and (each := self.work.bytes_read_again(axis)).constant != 0:
                 fitting = wide(target.l2_bytes // 4) // builder.maximum(each, 1)
                 self.longest[k] = builder.minimum(self.longest[k], builder.maximum(fitting, self.granules[k]))
+        self.limits: list[tuple[Value, Value]] = []
         self.cut(())
 
     @property
@@ -77,8 +78,14 @@ class Partition:
         """The tasks that workers take in turn."""
         builder = active()
         most = builder.where(self.workers > 1, self.workers * _BLOCKS_PER_WORKER, 1)
+        for limit, holds in self.limits:
+            most = builder.where(holds, builder.minimum(most, limit // self.workers * self.workers), most)
         most = builder.maximum(most, builder.minimum(self.cycles // _MOST_CYCLES, 1 << 16))
         return builder.minimum(self.programs, most)
+
+    def limit_blocks(self, limit: Value, condition: Value) -> None:
+        """`limit` is at least the count of workers wherever `condition` holds."""
+        self.limits.append((limit, condition))
 
     def cut_finer(self, rows: Collection[object], condition: Value) -> None:
         """If `condition` holds, the dots along these axes find their panels packed, so short tiles cost little."""

@@ -40,6 +40,7 @@ class Work:
         self.grid, self.lanes = grid, lanes
         self.inside = defined_in(grid.body)
         self.terms: Counter[tuple[Bounds, ...]] = Counter()
+        self.runs: dict[Op, tuple[Bounds, ...]] = {}
         self.bounds = {each.axis: (each.start, each.stop) for each in grid.axes if each.axis}
         self.visit(grid.body, tuple((each.start, each.stop) for each in grid.axes if not each.axis))
 
@@ -67,7 +68,8 @@ class Work:
                     self.visit(inner, repeats + trips)
             else:
                 shape = (*op.a.shape, op.b.shape[1]) if isinstance(op, Dot) else shape_of(op)
-                self.terms[(*repeats, *map(self.bounds_of, shape))] += self.cost(op) * (1 if shape else self.lanes)
+                self.runs[op] = (*repeats, *map(self.bounds_of, shape))
+                self.terms[self.runs[op]] += self.cost(op) * (1 if shape else self.lanes)
 
     def bounds_of(self, size: Dimension) -> Bounds:
         return (wide(0), wide(size)) if isinstance(size, int) else self.bounds[size]
@@ -76,6 +78,10 @@ class Work:
         if isinstance(op, Atomic | Sort):
             return 20 * self.lanes
         return own_cost(op) + 2 * isinstance(op, Access | Reduce | Scan) + isinstance(op, Dot)
+
+    def count(self, op: Op) -> Value:
+        """At how many positions an op runs, in all programs."""
+        return product(extent(*each) for each in self.runs[op])
 
     def total(self) -> Value:
         products = (product(extent(*each) for each in bounds) * cost for bounds, cost in self.terms.items())

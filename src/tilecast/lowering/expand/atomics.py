@@ -13,7 +13,7 @@ from tilecast.ir.tile import AtomicKind
 from tilecast.ir.values import Facts, Type, Value, active, constant
 from tilecast.targets.target import Target, operation_key
 
-_ON_NUMBERS = {"add": "add", "max": "maximum", "min": "minimum", "and": "bitwise_and", "or": "bitwise_or"}
+ON_NUMBERS = {"add": "add", "max": "maximum", "min": "minimum", "and": "bitwise_and", "or": "bitwise_or"}
 _ON_BOOLS: dict[AtomicKind, AtomicKind] = {"add": "or", "max": "or", "min": "and"}
 
 
@@ -102,8 +102,8 @@ class _Atomics(Rewriter):
             if kind == "cas":
                 return builder.where(_to_bits(_from_bits(old, dtype)).equal(bits[0]), bits[1], old)
             if kind in ("and", "or"):
-                return builder.apply(_ON_NUMBERS[kind], old, bits[0])
-            return _to_bits(builder.apply(_ON_NUMBERS[kind], _from_bits(old, dtype), operands[0]))
+                return builder.apply(ON_NUMBERS[kind], old, bits[0])
+            return _to_bits(builder.apply(ON_NUMBERS[kind], _from_bits(old, dtype), operands[0]))
 
         return self.swap_until_seen(field, updated, often_idle=kind != "add")
 
