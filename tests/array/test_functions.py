@@ -5,6 +5,7 @@ import pytest
 
 import tilecast as tc
 import tilecast.array as xp
+from tilecast.array import sorting
 
 X = np.random.default_rng(0).integers(-4, 5, (3, 4, 5)).astype(np.float32)
 
@@ -59,6 +60,16 @@ def test_sorting_is_stable_across_runs(descending, device):
     keys = np.nan_to_num(data, nan=9) * (-1 if descending else 1)
     found = xp.argsort(xp.asarray(data, device=device), descending=descending)
     np.testing.assert_array_equal(found, np.argsort(keys, stable=True))
+
+
+@pytest.mark.parametrize("pattern", ["ties", "rising", "falling"])
+def test_runs_of_every_length_are_merged(pattern, device):
+    run = sorting._CPU_RUN if device == "cpu" else sorting._GPU_RUN
+    for length in (run + 1, 2 * run, 5 * run - 17):
+        data = np.random.default_rng(length).integers(-9, 9, (3, length), np.int32)
+        data = data if pattern == "ties" else np.cumsum(abs(data), 1, np.int32) * (1 if pattern == "rising" else -1)
+        found = xp.argsort(xp.asarray(data, device=device))
+        np.testing.assert_array_equal(found, np.argsort(data, stable=True))
 
 
 def test_a_missing_float64_is_refused_at_its_line():

@@ -1,8 +1,10 @@
-"""Sorting and searching. Runs are sorted within a tile, and then merged: each element finds its rank by bisection."""
+"""Sorting and searching. Runs are sorted within a tile, and then merged in pairs, a short span at a time."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tilecast as tc
@@ -11,27 +13,27 @@ from tilecast.array import creation, elementwise, indexing, manipulation
 from tilecast.array.core import Array, checked, common_device
 from tilecast.array.data_types import bitcast, cast, promote
 from tilecast.array.errors import DTypeError, ShapeError
+from tilecast.array.graph import target_of
 from tilecast.array.strided import as_axis
 from tilecast.language.promotion import accumulator
+from tilecast.targets.c import CpuTarget
 
-_RUN = 64
+_CPU_RUN, _GPU_RUN, _SPAN = 1 << 14, 64, 16
 
 
-def _rank(lines: Any, row: Any, keys: Any, start: Any, stop: Any, after_equal: Any, steps: Any) -> Any:
-    """Where each key goes among a sorted stretch of a row."""
-    low, high = start, stop
+def _bisection(low: Any, high: Any, steps: Any, is_before: Callable[[Any], Any]) -> Any:
+    """The first position from `low` on that is not before what is sought, or else `high`."""
     for _ in range(steps):
         middle = low + (high - low) // 2
-        found = tc.load(lines, (row, middle))
-        onward = (low < high) & ((found < keys) | (after_equal & (found == keys)))
+        onward = (low < high) & is_before(middle)
         low, high = tc.where(onward, middle + 1, low), tc.where(onward, high, middle)
     return low
 
 
 @tc.kernel
-def sort_runs(keys: Any) -> Any:
+def sort_runs(keys: Any, run: int) -> Any:
     ordered, order = tc.empty_like(keys), tc.empty(keys.shape, tc.int32)
-    for i, j in tc.grid(keys.shape[0], tc.tiles(keys.shape[1], size=_RUN)):
+    for i, j in tc.grid(keys.shape[0], tc.tiles(keys.shape[1], size=tc.static(run))):
         places = tc.argsort(keys[i, j], axis=1) + j.start
         ordered[i, j], order[i, j] = tc.load(keys, (i.index[:, None], places)), places
     return ordered, order
@@ -39,18 +41,28 @@ def sort_runs(keys: Any) -> Any:
 
 @tc.kernel
 def merge_runs(keys: Any, order: Any, steps: int) -> Any:
-    """Merges neighbouring runs of `2 ** (steps - 1)` keys. Of equal ones, the earlier run's go first."""
+    """Merges neighbouring runs of `2 ** (steps - 1)` keys, a span to a lane. Of equal keys, the left run's go first."""
     merged, merged_order = tc.empty_like(keys), tc.empty_like(order)
-    length, width = keys.shape[1], 1 << steps - 1
-    for i, j in tc.grid(*keys.shape):
-        row, at = i.index[:, None], tc.broadcast_to(j.index[None, :], (i, j))
-        is_later = (at & width) != 0
-        start = tc.minimum((at ^ width) & -width, length)
-        rank = _rank(keys, row, keys[i, j], start, tc.minimum(start + width, length), is_later, steps)
-        place = (at & ~width) + rank - start
-        tc.store(merged, (row, place), keys[i, j])
-        tc.store(merged_order, (row, place), order[i, j])
+    length, run = keys.shape[1], 1 << steps - 1
+    for i, j in tc.grid(keys.shape[0], (length + _SPAN - 1) // _SPAN):
+        row, first = i.index[:, None], tc.broadcast_to(j.index[None, :] * _SPAN, (i, j))
+        start = first & -2 * run
+        middle, stop = tc.minimum(start + run, length), tc.minimum(start + 2 * run, length)
+        both = first + middle  # the sum of the positions that the two runs have reached when the span starts
+        low, high = tc.maximum(both - stop, start), tc.minimum(first, middle)
+        left = _bisection(low, high, steps, partial(_goes_first, keys, row, both - 1))
+        right = both - left
+        for k in range(_SPAN):
+            a, b = tc.load(keys, (row, left)), tc.load(keys, (row, right))
+            is_left = (right >= stop) | ((left < middle) & (a <= b))
+            tc.store(merged, (row, first + k), tc.where(is_left, a, b))
+            tc.store(merged_order, (row, first + k), tc.load(order, (row, tc.where(is_left, left, right))))
+            left, right = tc.where(is_left, left + 1, left), tc.where(is_left, right, right + 1)
     return merged, merged_order
+
+
+def _goes_first(keys: Any, row: Any, both: Any, left: Any) -> Any:
+    return tc.load(keys, (row, left)) <= tc.load(keys, (row, both - left))
 
 
 @tc.kernel
@@ -58,8 +70,12 @@ def bisect(line: Any, keys: Any, after_equal: bool, steps: int) -> Any:
     places = tc.empty(keys.shape, tc.int64)
     for i in tc.grid(keys.shape[0]):
         start = tc.zeros((i,), i.index.dtype)
-        places[i] = _rank(line, 0, keys[i], start, start + line.shape[1], after_equal, steps)
+        places[i] = _bisection(start, start + line.shape[0], steps, partial(_is_passed, line, keys[i], after_equal))
     return places
+
+
+def _is_passed(line: Any, keys: Any, after_equal: bool, place: Any) -> Any:
+    return line[place] <= keys if after_equal else line[place] < keys
 
 
 def _keys(x: Array) -> Array:
@@ -86,8 +102,9 @@ def _order(x: Array, axis: int, descending: bool) -> Array:
         return creation.zeros(x.shape, dtype=dtypes.int32, device=x.device)
     if length >> 31:
         raise ShapeError(f"an axis of {length:,} elements is too long to sort", "Sort at most 2**31 - 1 at once.")
-    keys, order = sort_runs(manipulation.reshape(~keys if descending else keys, (math.prod(shape[:-1]), length)))
-    for steps in range(_RUN.bit_length(), (length - 1).bit_length() + 1):
+    run = _CPU_RUN if isinstance(target_of(x._device), CpuTarget) else _GPU_RUN
+    keys, order = sort_runs(manipulation.reshape(~keys if descending else keys, (math.prod(shape[:-1]), length)), run)
+    for steps in range(run.bit_length(), (length - 1).bit_length() + 1):
         keys, order = merge_runs(keys, order, steps)
     return manipulation.moveaxis(manipulation.reshape(order, shape), -1, k)
 
@@ -114,5 +131,5 @@ def searchsorted(x1: Array, x2: Array, /, *, side: str = "left", sorter: Array |
     line, keys = (_keys(cast(each, dtype)) for each in (x1 if sorter is None else indexing.take(x1, sorter), x2))
     if not line.size or not keys.size:
         return creation.zeros(x2.shape, dtype=dtypes.int64, device=device)
-    places = bisect(line[None], manipulation.reshape(keys, -1), side == "right", line.size.bit_length())
+    places = bisect(line, manipulation.reshape(keys, -1), side == "right", line.size.bit_length())
     return manipulation.reshape(places, x2.shape)

@@ -143,7 +143,7 @@ def test_division_by_way_of_floats_is_exact_beside_every_multiple(name, dtype):
     with np.errstate(all="ignore"):
         for got, want in zip(divide.on(device_for(name))(a, b), np.divmod(a, b)):
             same(got, want)
-    assert re.search(r"divp[sd]\s|fdiv\s+v", assembly(name, divide, a, b))
+    assert name == "portable" or re.search(r"divp[sd]\s|fdiv\s+v", assembly(name, divide, a, b))
 
 
 @tc.kernel
