@@ -295,7 +295,12 @@ def test_dtypes_by_their_usual_names(run, spelling, name):
 
 @pytest.mark.parametrize(
     ("spelling", "name"),
-    [("SM90a", "cuda:sm_90a"), ("gfx942:sramecc+:xnack-", "hip:gfx942"), ("C:x86_64-v3", "c:x86-64-v3")],
+    [
+        ("SM90a", "cuda:sm_90a"),
+        ("gfx942:sramecc+:xnack-", "hip:gfx942"),
+        ("C:x86_64-v3", "c:x86-64-v3"),
+        ("metal:Apple7", "metal"),
+    ],
 )
 def test_targets_by_their_usual_names(tilecast, spelling, name):
     assert tilecast("source", "k.py:scale", "--target", spelling) == tilecast("source", "k.py:scale", "--target", name)

@@ -122,6 +122,13 @@ def test_past_a_limit(make, size, message, monkeypatch):
             kernel.source(target, *given)
 
 
+def test_a_tile_too_large_is_the_kernels_fault_on_every_target():
+    kernel, given = tile(10**8)
+    for target in ("c", "cuda:sm_90a", "wgsl"):
+        with pytest.raises(tc.KernelError, match=r"tc\.tiles"):
+            kernel.source(target, *given)
+
+
 CAPPED = """
 import os, resource, runpy, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -33,6 +33,7 @@ def find_target(name: str) -> Target:
     """The target with this name, in any letter case. An architecture alone, such as `sm_90a`, will do."""
     wanted, *options = (part.strip() for part in without_features(usual_spelling(name)).split("+"))
     wanted = wanted.replace("x86_64", "x86-64").replace("arm64", "aarch64")
+    wanted = "metal" if wanted in ("metal:apple7", "apple7") else wanted
     for known, make in _TARGETS.items():
         if wanted in (known, known.partition(":")[2] or known):
             return make(*_in_order(known, options))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from tilecast import dtypes
-from tilecast.errors import UnsupportedError
+from tilecast.errors import KernelError
 from tilecast.ir.analysis import free_values, use_counts
 from tilecast.ir.builder import Builder
 from tilecast.ir.ops import Op, walk
@@ -94,7 +94,7 @@ class _Launcher:
             builder.location = self.grid.location
             block = builder.block((), lambda: self.run_block(streaming, copies, programs, blocks))
         if (size := self.frame.scratch.size) > MOST_SCRATCH:
-            raise UnsupportedError(
+            raise KernelError(
                 f"the tiles of one program take {size >> 20} MiB, and a CPU worker has {MOST_SCRATCH >> 20}",
                 "Loop over the long axis with tc.tiles, or choose smaller tiles.",
                 self.grid.location,
