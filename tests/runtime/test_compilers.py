@@ -1,7 +1,12 @@
 """Compiling a search's next schedules ahead of their trials."""
 
 import os
+import select
+import subprocess
+import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -75,6 +80,32 @@ def test_a_slow_compile_holds_up_no_other_and_ends_with_the_search(gpu):
         assert pool.first_ready([tiles(HANGS), tiles(256)], time.monotonic() + 300) == tiles(256)
         assert pool.first_ready([tiles(HANGS)], time.monotonic() + 0.1) is None
     assert [child._process.poll() is not None for child in pool._children] == [True, True]
+
+
+def hold_a_pipe(pipe, text, name):
+    """Stands for a compiler that runs a program which hangs, and keeps a temporary folder."""
+    subprocess.run(["sh", "-c", 'exec > "$1"; echo "$2"; sleep 600', "sh", pipe, tempfile.mkdtemp()], check=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no groups of processes")
+def test_a_compilers_own_programs_and_files_end_with_it(gpu, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    gpu.compiler = partial(hold_a_pipe, tmp_path / "pipe")
+    with ExitStack() as stack:
+        with Compilers(rehearsal(), gpu, 1, 600) as pool:
+            pool.start([tiles(256)])
+            pipe = stack.enter_context(open(tmp_path / "pipe"))
+            folder = Path(pipe.readline().strip())
+            assert folder.is_dir()
+        assert select.select([pipe], [], [], 60)[0] and not pipe.read() and not folder.exists()
+
+
+def test_no_compiler_works_for_a_cache_that_trials_cannot_read(gpu, tmp_path, monkeypatch):
+    monkeypatch.setenv("TILECAST_THREADS", "4")
+    monkeypatch.setenv("TILECAST_CACHE", str(tmp_path / "cache"))
+    assert spare_cores(gpu) == 2
+    (tmp_path / "cache").chmod(0o777)
+    assert spare_cores(gpu) == 0
 
 
 def test_schedules_that_ruin_a_compiler_still_reach_their_trials(gpu, tmp_path):

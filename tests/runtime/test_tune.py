@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from tests.runtime.test_arrays import Remote
 
 import tilecast as tc
 from tilecast.lowering.schedule import Schedule
@@ -78,6 +79,24 @@ def test_a_schedule_that_idles_cores_wins_only_by_a_plain_gain(gain, credited, m
     assert [trial.speedup for trial in islice(answers, 1, 3)] == credited
 
 
+@tc.kernel
+def total(x):
+    y = tc.empty(x.shape[:1], x.dtype)
+    for i in tc.grid(x.shape[0]):
+        y[i] = tc.sum(x[i, :], axis=1)
+    return y
+
+
+def test_inputs_are_sent_again_after_a_wrong_result(monkeypatch):
+    remote, x, faults = Remote(), np.ones((1, 4096), np.float32), iter([None, "a fault", None, None])
+    monkeypatch.setattr(trials, "find_device", lambda _: remote)
+    monkeypatch.setattr(trials.Expectation, "fault", lambda *_: next(faults))
+    monkeypatch.setattr(trials, "time_in_turn", lambda *_: ([1.0] * 20, [1.0] * 20))
+    job = pack_job(Rehearsal.of(total._definition, (x,)), "remote")
+    answers = trials.try_each(iter([job, *[(Schedule(), 1.02)] * 4]).__next__)
+    assert [remote.sent // x.nbytes for _ in islice(answers, 5)] == [1, 1, 1, 2, 2]
+
+
 def test_later_calls_use_the_winner(path, few_candidates):
     x, flag = arguments()
     default = moody.source("c:native", x, flag)
@@ -134,7 +153,7 @@ def test_a_hung_candidate_ends_with_its_tuner():
         assert process.ask(pack_job(Rehearsal.of(moody._definition, arguments()), "cpu"), 120) > 0
         assert process.ask((tiles(HANGS), 1.0), 2) is None
         process._questions.put(None)  # closes the pipe, as the tuner's death would
-        assert process._process.wait(60) == 1
+        assert process._process.wait(60) != 0
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,10 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,13 +21,16 @@ class Child:
     def __init__(self, answerer: Answerer) -> None:
         folders = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
         imports = f"from {__name__} import serve; from {answerer.__module__} import {answerer.__name__} as answerer"
+        self._temporary = tempfile.TemporaryDirectory(prefix="tilecast-", ignore_cleanup_errors=True)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"{imports}; serve(answerer)"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(folders), "TMPDIR": self._temporary.name},
+            start_new_session=True,  # so that the compilers that it runs can be ended with it
         )
+        self._is_closed = False
         self._questions: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._speak, args=(self._process.stdin,), daemon=True).start()
@@ -55,9 +60,13 @@ class Child:
             return None
 
     def close(self) -> None:
-        self._questions.put(None)
-        self._process.kill()
+        if not self._is_closed:
+            self._is_closed = True
+            self._questions.put(None)
+            _kill_group(self._process.pid)
+            self._process.kill()
         self._process.wait()
+        self._temporary.cleanup()
 
     def __enter__(self) -> "Child":
         return self
@@ -86,4 +95,11 @@ def _take_questions(questions: queue.SimpleQueue[Any]) -> None:
             while True:
                 questions.put(pickle.load(pipe))
     finally:
+        _kill_group(os.getpid())
         os._exit(1)
+
+
+def _kill_group(leader: int) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)

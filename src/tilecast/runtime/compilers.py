@@ -14,6 +14,7 @@ from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.child import Child
 from tilecast.runtime.rehearsal import Rehearsal
 from tilecast.runtime.traced import Traced, pack, run_time_only
+from tilecast.toolchain.cache import is_shared
 
 _MOST_COMPILERS = 6
 """A compile takes some five times as long as a trial, so more would only wait."""
@@ -21,7 +22,7 @@ _MOST_COMPILERS = 6
 
 def spare_cores(device: Device) -> int:
     """How many compilers a search can use. The search and its trials keep a core each."""
-    return max(min(thread_count() - 2, _MOST_COMPILERS), 0) if device.compiler else 0
+    return max(min(thread_count() - 2, _MOST_COMPILERS), 0) if device.compiler and is_shared() else 0
 
 
 class Compilers:
@@ -33,7 +34,7 @@ class Compilers:
         self._job = pack(traced, run_time_only(rehearsal.call(device).arguments), device.target, device.compiler)
         self._children: list[Child] = []
         self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
-        self._threads = ThreadPoolExecutor(max(count, 1), "tilecast-compilers")
+        self._threads = ThreadPoolExecutor(count, "tilecast-compilers")
         self._builds: dict[Schedule, Future[None]] = {}
 
     def start(self, wanted: Sequence[Schedule]) -> list[Future[None]]:

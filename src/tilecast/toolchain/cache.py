@@ -39,6 +39,14 @@ def _named_folder(chosen: str | None, *_environment: str | None) -> Path:
     return platformdirs.user_cache_path("tilecast", appauthor=False)
 
 
+def is_shared() -> bool:
+    """Whether one process finds what another has built. Where the cache cannot be used, each has its own folder."""
+    with contextlib.suppress(OSError):
+        (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
+        return os.access(folder, os.W_OK) and not distrust(folder)
+    return False
+
+
 def file_stem(name: str) -> str:
     """`name` as a short file name that neither a file system nor a command line reads anything into."""
     return re.sub(r"[^A-Za-z0-9_]", "_", name)[:48] or "kernel"
