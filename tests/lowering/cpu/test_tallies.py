@@ -63,6 +63,24 @@ def test_copies_add_up_to_what_atomics_give(atomic, dtype):
         assert is_tallied(device) == tallied
 
 
+def test_a_sum_of_negative_zeros_stays_negative():
+    device, out = Watched(1), np.full((2, 2), -0.0, np.float32)
+    rows, columns = whole(0, COUNT, np.int32, 0, 2), np.zeros(COUNT, np.int32)
+    scatter.on(device)(rows, columns, np.float32([-0.0, 0.0])[rows], out, tc.atomic_add)
+    assert is_tallied(device) and np.signbit(out).tolist() == [[True, True], [False, True]]
+
+
+def test_a_copy_takes_none_of_the_tiles_room():
+    @tc.kernel
+    def count(x, out):
+        for _ in tc.grid(1):
+            tc.atomic_add(out, (tc.cumulative_sum(x[:], axis=0),), 1)
+
+    assert "_tally" in count.source("c", tc.spec((16_700_000,), tc.int32), tc.spec((8,), tc.int32))
+    with pytest.raises(tc.KernelError, match="take 65 MiB"):
+        count.source("c", tc.spec((16_800_000,), tc.int32), tc.spec((8,), tc.int32))
+
+
 def test_an_array_past_the_copys_room_is_updated_in_place():
     @tc.kernel
     def count(out, rounds):
@@ -103,7 +121,7 @@ def mixes_views(keys, out):
     shifted = out[1:]
     for i in tc.grid(keys.shape[0]):
         tc.atomic_add(out, (keys[i],), 1)
-        tc.atomic_max(shifted, (keys[i],), 1)
+        tc.atomic_add(shifted, (keys[i],), 1)
 
 
 def shows_it_to_c(keys, out):

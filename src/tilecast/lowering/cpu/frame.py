@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
 from tilecast.ir.builder import Yields
-from tilecast.ir.ops import Op
+from tilecast.ir.tile import Atomic
 from tilecast.ir.values import Axis, Dimension, Shape, Value, active, constant
 from tilecast.lowering.cpu.orientation import Orientation
 from tilecast.lowering.cpu.scratch import Buffer, Scratch
 from tilecast.lowering.cpu.sizes import Sizes
+from tilecast.lowering.cpu.tallies import Copy
 from tilecast.lowering.cpu.tiles import Axes, Formulas
 from tilecast.targets.c import CpuTarget
-
-if TYPE_CHECKING:
-    from tilecast.lowering.cpu.tallies import Copy
 
 At = tuple[Value, ...]
 
@@ -61,7 +58,7 @@ class Frame:
     extents: dict[Axis, Value] = field(default_factory=dict)
     buffers: dict[Value, Buffer] = field(default_factory=dict)
     stops: dict[Dimension, Value] = field(default_factory=dict)
-    tallies: dict[Op, "Copy"] = field(default_factory=dict)
+    tallies: dict[Atomic, Copy] = field(default_factory=dict)
 
     @property
     def zero(self) -> Value:

@@ -1,6 +1,6 @@
 """Turns each grid into a launch. A block of the launch is a run of consecutive programs."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tilecast import dtypes
@@ -18,7 +18,7 @@ from tilecast.lowering.cpu.partition import Partition
 from tilecast.lowering.cpu.scratch import Scratch
 from tilecast.lowering.cpu.sharing import PackedCopy, share_panels
 from tilecast.lowering.cpu.sizes import Sizes, plan_steps, sizes_of
-from tilecast.lowering.cpu.tallies import Copy, plan_tallies
+from tilecast.lowering.cpu.tallies import Copy, Tally, plan_tallies
 from tilecast.lowering.expand import expand_atomics
 from tilecast.lowering.record import note
 from tilecast.lowering.scalar import legalize
@@ -83,19 +83,21 @@ class _Launcher:
         self.frame = Frame(target, program.index, formulas, orientation, sizes, Scratch(target.lanes), {}, target.lanes)
         self.partition = Partition(grid, sizes, exact, target)
         self.parameters = Parameters()
+        self.tally_bytes = 0
 
     def emit(self, earlier: list[PackedCopy]) -> None:
         """`earlier` are the copies that the program's other grids have made, and gains this one's."""
         copies = share_panels(self.program.name, self.grid, self.frame, self.partition, earlier)
         earlier += copies.values()
-        self.tallies = plan_tallies(self.grid, self.partition)
+        tallies = plan_tallies(self.grid, self.partition)
         streaming, programs, blocks = self.streaming_stores(), self.partition.programs, self.partition.blocks
         with Builder() as builder:
             builder.location = self.grid.location
-            block = builder.block((), lambda: self.run_block(streaming, copies, programs, blocks))
-        if (size := self.frame.scratch.size) > MOST_SCRATCH:
+            block = builder.block((), lambda: self.run_block(streaming, copies, tallies, programs, blocks))
+        size = self.frame.scratch.size
+        if (tiles := size - self.tally_bytes) > MOST_SCRATCH:
             raise KernelError(
-                f"the tiles of one program take {size >> 20} MiB, and a CPU worker has {MOST_SCRATCH >> 20}",
+                f"the tiles of one program take {-(-tiles >> 20)} MiB, and a CPU worker has {MOST_SCRATCH >> 20}",
                 "Loop over the long axis with tc.tiles, or choose smaller tiles.",
                 self.grid.location,
             )
@@ -103,7 +105,12 @@ class _Launcher:
         active().emit(self.parameters.launch(self.program.name, block, blocks, size))
 
     def run_block(
-        self, streaming: Mapping[Op, Value], copies: Mapping[Dot, PackedCopy], programs: Value, blocks: Value
+        self,
+        streaming: Mapping[Op, Value],
+        copies: Mapping[Dot, PackedCopy],
+        tallies: Sequence[Tally],
+        programs: Value,
+        blocks: Value,
     ) -> None:
         builder, grid, partition, frame = active(), self.grid, self.partition, self.frame
         roles, passed = _roles(grid), self.parameters.passed
@@ -136,10 +143,11 @@ class _Launcher:
                     body.advances.insert(0, (params[0], steps[k]))
             body.run(grid.body)
 
-        tallies = {each: Copy(frame, each, passed(each.is_worth, "tallies")) for each in self.tallies}
-        frame.tallies |= {op: copy for tally, copy in tallies.items() for op in tally.ops}
+        own = [Copy(each, passed(each.is_worth, "tallies"), frame.scratch, frame.scalar) for each in tallies]
+        frame.tallies |= {op: copy for tally, copy in zip(tallies, own) for op in tally.ops}
+        self.tally_bytes = frame.scratch.size
         self.parameters.for_share(programs, blocks, program, "program")
-        for copy in tallies.values():
+        for copy in own:
             copy.hand_in()
         if streaming:
             builder.effect("finish_streams")

@@ -1,12 +1,13 @@
 """Gives each block its own copy of a small array that a grid only accumulates into, as a histogram does.
 
-Plain updates of the copy take the place of atomic ones, and the block adds it to the array when it ends.
+Plain updates of the copy take the place of atomic ones, and the block combines it with the array when it ends.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from tilecast import dtypes
 from tilecast.dtypes import DType
@@ -16,14 +17,14 @@ from tilecast.ir.ops import Op, substituted, walk
 from tilecast.ir.program import root
 from tilecast.ir.tile import Array, Atomic, AtomicKind, Grid
 from tilecast.ir.values import Type, Value, active, constant
-from tilecast.lowering.cpu.frame import Frame
 from tilecast.lowering.cpu.partition import Partition
+from tilecast.lowering.cpu.scratch import Scratch
 from tilecast.lowering.cpu.work import product, wide
 from tilecast.lowering.expand.atomics import ON_NUMBERS
 
 _MOST_BYTES = 4 << 20
 _LEAST_UPDATES = 4
-"""For each element of a block's copy. With fewer, clearing it and adding it to the array cost more than it spares."""
+"""For each element of a block's copy. With fewer, clearing it and handing it in cost more than it spares."""
 
 
 @dataclass(frozen=True)
@@ -84,24 +85,25 @@ def _identity(kind: AtomicKind, dtype: DType) -> Value:
 class Copy:
     """A block's copy, in row-major order. It is made as the block starts, and holds nothing unless it `is_used`."""
 
-    def __init__(self, frame: Frame, tally: Tally, is_used: Value) -> None:
-        first = tally.ops[0]
-        self.frame, self.kind, self.is_used = frame, first.kind, is_used
-        self.original = substituted(first.array, frame.scalar)
+    def __init__(self, tally: Tally, is_used: Value, scratch: Scratch, inside: Callable[[Value], Value]) -> None:
+        """`inside` gives what stands for a host value in the block."""
+        builder, first = active(), tally.ops[0]
+        self.kind, self.is_used = first.kind, is_used
+        self.original = substituted(first.array, inside)
         self.identity = _identity(first.kind, first.array.dtype)
         name = f"{root(first.array.pointer).name or 'array'}_tally"
-        pointer = frame.scratch.allocate(name, first.array.dtype, [tally.capacity], 0).pointer
+        pointer = scratch.allocate(name, first.array.dtype, [tally.capacity], 0).pointer
         strides: list[Value] = []
-        size = frame.number(1)
+        size = constant(1, self.original.shape[0].dtype if self.original.shape else dtypes.int32)
         for length in reversed(self.original.shape):
             strides.insert(0, size)
-            size = active().apply("multiply", size, length)
-        self.array: Array = replace(self.original, pointer=pointer, strides=tuple(strides))
+            size = builder.apply("multiply", size, length)
+        self.array = replace(self.original, pointer=pointer, strides=tuple(strides))
 
-        def clear(first: Value, _count: Value | None) -> None:
-            active().write(pointer, first, frame.vector(self.identity))
+        def clear(start: Value) -> None:
+            builder.write(pointer, start, builder.splat(self.identity, (scratch.lanes,)))
 
-        active().branch(is_used, lambda: frame.for_vectors(frame.zero, size, clear, exact=False))
+        builder.branch(is_used, lambda: builder.loop(0, size, scratch.lanes, clear, name="e"))
 
     def update(self, offset: Value, value: Value) -> None:
         builder, pointer = active(), self.array.pointer
@@ -112,7 +114,7 @@ class Copy:
 
         def element(at: Sequence[Value]) -> None:
             def offset(array: Array) -> Value:
-                return sum(map(Value.__mul__, at, array.strides), self.frame.zero)
+                return reduce(Value.__add__, map(Value.__mul__, at, array.strides)) if at else constant(0, dtypes.int32)
 
             def update() -> None:
                 old = Value(Type(total.dtype))
