@@ -65,6 +65,15 @@ def test_c(tmp_path, family):
     assert run(tmp_path / "a.out") == ALL_RIGHT
 
 
+@pytest.mark.parametrize("family", ["gcc", "clang"])
+def test_fast_math_is_refused_unless_the_exports_flags_undo_it(tmp_path, family):
+    (stem,) = layer_norm.export(tmp_path, SQUARE, *[tc.spec((64,), tc.float32)] * 2, targets="c").launchers
+    entry = entry_of(tmp_path, stem)
+    command = [find_compiler(family), "-fsyntax-only", "-ffast-math", entry["variants"][0]["source"]]
+    assert "add -fno-fast-math" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    run(*command, *entry["flags"], cwd=tmp_path)
+
+
 @pytest.mark.sample
 @pytest.mark.skipif(not embedded_compiler(), reason="only the embedded compiler has other systems' headers")
 @pytest.mark.parametrize("system", ["aarch64-macos", "x86_64-windows-gnu"])

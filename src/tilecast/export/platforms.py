@@ -31,7 +31,7 @@ class Platform:
 
 def _c_flags(target: Target) -> tuple[str, ...]:
     assert isinstance(target, CpuTarget)
-    return (*FLAGS, *target.flags)
+    return ("-fno-fast-math", *FLAGS, *target.flags)  # the first undoes a parent project's flag
 
 
 def _cuda_flags(target: Target) -> tuple[str, ...]:

@@ -23,6 +23,10 @@ _MASK_OPERATORS = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "lo
 _PREAMBLE = """\
 #include <stdbool.h>
 
+#if __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__)
+#error "fast math would change this file's results: add -fno-fast-math"
+#endif
+
 // No vector is passed between translation units, so how wide ones are passed does not matter.
 #pragma GCC diagnostic ignored "-Wpsabi"
 """

@@ -45,8 +45,12 @@ def c_library(lanes: int, wide: int, index: DType) -> Library:
             others["NUMBERS"] = f"{prefix}lanes"
             _repeat(library, "c_each_type.h", **common, **others)
             if dtypes.is_integer(dtype) and dtype.itemsize <= 4:
-                words, reals = ("i32", "f32") if dtype.itemsize < 4 else (names[dtype], "f64")
-                _repeat(library, "c_each_quotient.h", **common, WORDS=prefix + words, REALS=prefix + reals)
+                words, reals, factor = (
+                    ("i32", "f32", "0x1.00004p0f") if dtype.itemsize < 4 else (names[dtype], "f64", "0x1.0000000001p0")
+                )
+                _repeat(
+                    library, "c_each_quotient.h", **common, WORDS=prefix + words, REALS=prefix + reals, FACTOR=factor
+                )
             for name, builtin in C_FUNCTIONS.items() if dtype in _FLOATS else ():
                 file = "c_each_fma.h" if name == "fma" else "c_each_function.h"
                 _repeat(library, file, **common, NAME=name, BUILTIN=builtin, SUFFIX="f" * (dtype == dtypes.float32))
