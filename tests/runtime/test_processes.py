@@ -156,7 +156,8 @@ def held():
 def traced_bytes():
     """Apart from two things that have a bound: the latest constants, and Python's table of interned names."""
     values._constant.cache_clear()
-    gc.collect()
+    while gc.collect():  # what a weak key held is garbage only once the key has been collected
+        pass
     traces = tracemalloc.take_snapshot().traces
     return sum(each.size for each in traces if each.size < 100_000 or "pathlib" not in each.traceback[0].filename)
 
