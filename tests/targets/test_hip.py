@@ -52,6 +52,12 @@ def test_what_makes_the_defaults_fast(family, case):
     assert (facts.scratch_bytes, facts.narrowest_load, facts.conflicts) == (0, 16, 0)
 
 
+@pytest.mark.parametrize(("family", "waves"), [("gfx942", ["1, 1"]), ("gfx1100", ["1, 2"]), ("gfx1250", [])])
+def test_the_compiler_is_told_how_few_waves_the_lds_leaves_room_for(family, waves):
+    kernel = contract.matmul.with_schedule(tiles={"i": 128, "j": 128, "r": 64}, warps=4, stages=2)
+    assert re.findall(r"waves_per_eu\((.*?)\)", kernel.source(family, SQUARE, SQUARE)) == waves
+
+
 def test_loads_stay_in_flight_across_a_barrier_unless_it_orders_them():
     @tc.kernel
     def reverses(x):

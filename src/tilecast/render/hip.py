@@ -12,8 +12,9 @@ from tilecast.matrix.amd.steps import Steps
 from tilecast.render import amdgcn
 from tilecast.render.device_cpp import DeviceCppRenderer
 from tilecast.render.expressions import UNARY, Expression, call
-from tilecast.targets.target import Target
+from tilecast.targets.target import GpuTarget, Target
 
+_SIMDS, _FEW_WAVES = 4, 4
 _BUILT_IN = {
     "thread": "(int)__builtin_amdgcn_workitem_id_x()",
     "block": "(int)__builtin_amdgcn_workgroup_id_x()",
@@ -54,8 +55,15 @@ class HipRenderer(DeviceCppRenderer):
         return f"Vector<{name}, {type.shape[0]}>" if type.shape else name
 
     def kernel_head(self, launch: Launch) -> str:
-        size = f"__attribute__((amdgpu_flat_work_group_size({launch.threads}, {launch.threads})))"
-        return f'extern "C" {size} __global__ void\n{self.symbols[launch.function]}'
+        attributes = [f"amdgpu_flat_work_group_size({launch.threads}, {launch.threads})", *self.occupancy(launch)]
+        return f'extern "C" __attribute__(({", ".join(attributes)})) __global__ void\n{self.symbols[launch.function]}'
+
+    def occupancy(self, launch: Launch) -> list[str]:
+        """LLVM cannot see dynamic LDS, so it would schedule for more waves than fit, and may spill when that fails."""
+        assert isinstance(self.target, GpuTarget) and self.target.shared_pool
+        waves, groups = launch.threads // self.target.subgroup, self.target.shared_pool // max(launch.shared_bytes, 1)
+        least, most = -(-waves // _SIMDS), -(-waves * groups // _SIMDS)
+        return [f"amdgpu_waves_per_eu({least}, {most})"] if 0 < least <= most <= _FEW_WAVES else []
 
     def read(self, op: Read) -> Expression:
         if op.hint != "nontemporal" or op.result.dtype == dtypes.bool_:

@@ -59,6 +59,7 @@ def _target(architecture: str) -> Target:
         wave_matrices=True,
         scoped_barriers=True,
         banks=banks,
+        shared_pool=max(shared, 128 if lanes == 32 else 0) * 1024,  # RDNA's compute units work in pairs
         launch_threads=1 << 32,
     )
 

@@ -57,6 +57,7 @@ class GpuTarget(Target):
     `wave_matrices` take their fragments by plain loads. A launch has fewer than `launch_threads` in all.
     `scoped_barriers` can order shared memory alone. A `slow_maximum` of floats takes several instructions.
     With `shared_atomics`, the native atomics work on shared memory too.
+    `shared_pool` is the shared memory of all the blocks that run on four SIMDs, where a compiler must be told of it.
     """
 
     subgroup: int
@@ -73,6 +74,7 @@ class GpuTarget(Target):
     shared_atomics: bool = False
     slow_maximum: bool = False
     banks: Banks | None = None
+    shared_pool: int | None = None
     launch_threads: int | None = None
     bindings: int | None = None
     has_float64: bool = True

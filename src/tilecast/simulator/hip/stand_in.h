@@ -13,6 +13,7 @@
 #define __constant__
 #define __forceinline__ inline
 #define amdgpu_flat_work_group_size(...) used
+#define amdgpu_waves_per_eu(...) used
 #define printf __sim::print
 #define __builtin_trap __sim::trap
 
