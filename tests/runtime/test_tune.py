@@ -1,6 +1,7 @@
 """The tuner on kernels whose work depends on the tile size, so that no assertion rests on a close timing."""
 
 import json
+import math
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -134,6 +135,17 @@ def test_a_kept_schedule_that_no_longer_wins_is_dropped(path, monkeypatch, few_c
         )
         moody.tune(*arguments())
         assert len(json.loads(path.read_text())["results"]) == kept
+
+
+def test_tiles_grow_no_further_than_their_loops(monkeypatch):
+    def longer_is_better(batch):
+        for schedule in islice(batch.schedules, 60):
+            yield search.Outcome(schedule, 1.0, math.prod(size for _, size in schedule.tiles) ** 0.1)
+
+    monkeypatch.setattr(tune, "run_trials", longer_is_better)
+    a, b = np.zeros((3000, 9000), np.float32), np.zeros((9000, 5000), np.float32)
+    tuning = tc.kernels.matmul.tune(a, b, budget=300)
+    assert tuning.schedule == {"tiles": {"i": 4096, "j": 8192, "r": 16384}}
 
 
 def test_a_kept_schedule_outlasts_workers_that_fail(path, monkeypatch, few_candidates):

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from tilecast.ir.ops import Block, Call, Elementwise, Extern, Function, Op, blocks_of, operands_of, results_of, walk
 from tilecast.ir.program import root
-from tilecast.ir.tile import Atomic, Grid, Store, TileLoop
+from tilecast.ir.tile import Atomic, Grid, GridAxis, Store, TileLoop
 from tilecast.ir.values import Value
 
 Key = TypeVar("Key")
@@ -74,10 +74,15 @@ def ancestors(values: Iterable[Value]) -> set[Value]:
     return seen
 
 
+def tile_loops(block: Block) -> list[GridAxis | TileLoop]:
+    """The loops over tiles under `block`, parallel or not."""
+    loops = [loop for op in walk(block) if isinstance(op, Grid | TileLoop) for loop in getattr(op, "axes", [op])]
+    return [loop for loop in loops if loop.axis]
+
+
 def loop_names(block: Block) -> tuple[str, ...]:
     """The variables of the loops over tiles under `block`, each once."""
-    loops = [loop for op in walk(block) if isinstance(op, Grid | TileLoop) for loop in getattr(op, "axes", [op])]
-    return tuple(dict.fromkeys(loop.axis.name for loop in loops if loop.axis))
+    return tuple(dict.fromkeys(loop.axis.name for loop in tile_loops(block) if loop.axis))
 
 
 def written_roots(region: Block | Op) -> set[Value]:

@@ -5,7 +5,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +15,8 @@ from typing import Any
 from tilecast import lowering
 from tilecast.devices.device import Device
 from tilecast.errors import ArgumentError, DeviceError, Error
+from tilecast.ir.analysis import tile_loops
+from tilecast.ir.values import INDEX_LIMIT
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.benchmark import duration
 from tilecast.runtime.call import Call
@@ -29,6 +31,9 @@ from tilecast.tuning.search import Fixed, Outcome, Refit, Search, Trial
 
 _LEAST_GAIN = 1.02
 """Timings repeat to 1 or 2%, so a smaller gain may be none."""
+
+_LONGEST_INSTRUCTION = 256
+"""A tile may need this length for a matrix instruction, however short its loop."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,8 @@ def tune(
     rivals = lowering.rivals(specialized.variant.trace.program, device.target, specialized.host.numbers)
     fixed = Fixed(schedule, start)
     starts = [fixed.taken_from(earlier.schedule), start] if earlier else [start]
-    search = strategy(starts, list(map(fixed.taken_from, rivals)), partial(_refit, specialized, device.target, fixed))
+    refit = partial(_refit, specialized, device.target, fixed, _longest_tiles(specialized, start))
+    search = strategy(starts, list(map(fixed.taken_from, rivals)), refit)
     rehearsal, timeout = Rehearsal.of(definition, values), min(max(budget / 4, 3), 20)
     job = pack_job(rehearsal, device.name)
     tuning = Tuning(key.kernel, device.name, None, (), path)
@@ -128,9 +134,24 @@ def tune(
     return tuning
 
 
-def _refit(specialized: Specialized, target: Target, fixed: Fixed, schedule: Schedule) -> Schedule:
+def _longest_tiles(specialized: Specialized, start: Schedule) -> dict[str, int]:
+    """Tiles that hold their whole loop all run alike, and a search would wander among them after the noise."""
+    sample, longest = specialized.host.numbers, {name: max(size, _LONGEST_INSTRUCTION) for name, size in start.tiles}
+    for loop in tile_loops(specialized.variant.trace.program.body):
+        first, last = (sample.get(each, each.constant) for each in (loop.start, loop.stop))
+        extent = last - first if isinstance(first, int) and isinstance(last, int) else INDEX_LIMIT
+        if loop.axis and loop.axis.name in longest:
+            longest[loop.axis.name] = max(longest[loop.axis.name], 1 << max(extent - 1, 0).bit_length())
+    return longest
+
+
+def _refit(
+    specialized: Specialized, target: Target, fixed: Fixed, longest: Mapping[str, int], schedule: Schedule
+) -> Schedule:
     """Tiles that the back end refuses stay as they are, so that their trial reports why."""
     program, sample = specialized.variant.trace.program, specialized.host.numbers
+    tiles = tuple((name, min(size, longest.get(name, size))) for name, size in schedule.tiles)
+    schedule = replace(schedule, tiles=tiles)
     with contextlib.suppress(Error):
         chosen = lowering.choose(program, target, fixed.added_to(Schedule(schedule.tiles)), sample).schedule()
         return replace(fixed.taken_from(chosen), tiles=schedule.tiles)
