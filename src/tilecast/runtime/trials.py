@@ -18,14 +18,12 @@ from tilecast.runtime.comparison import Expectation
 from tilecast.runtime.rehearsal import Rehearsal, SavedArray, Sent, Staged
 from tilecast.runtime.traced import Traced, pack, run_time_only
 from tilecast.targets.c import CpuTarget
-from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, Outcome, speedup_of
-
-_WRONG = "its result differs from the default's"
+from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, WRONG, Outcome, speedup_of
 
 
 @dataclass(frozen=True)
 class Batch:
-    """A schedule that beats `to_beat` is timed again, for longer. One that takes `timeout` seconds has hung.
+    """A schedule that beats `to_beat`, or comes twice, is timed for longer. One that takes `timeout` seconds has hung.
 
     Each schedule is asked for only once the trial before it has been given.
     """
@@ -44,11 +42,6 @@ def pack_job(rehearsal: Rehearsal, device: str) -> bytes:
     return pack(Rehearsal(traced, values, rehearsal.twins, rehearsal.written), device)
 
 
-def is_judged(outcome: Outcome) -> bool:
-    """Whether a trial says something of its schedule. A hang or a crash may be the machine's fault."""
-    return outcome.failure is None or outcome.failure.startswith(_WRONG)
-
-
 def collect_trials(batch: Batch) -> list[Outcome]:
     """What an executor's worker runs."""
     return list(run_trials(batch))
@@ -57,7 +50,7 @@ def collect_trials(batch: Batch) -> list[Outcome]:
 def run_trials(batch: Batch) -> Generator[Outcome, None, None]:
     """Each schedule's trial, until the budget is spent. After a crash or a hang, a new process takes the rest."""
     deadline, waiting, to_beat = time.monotonic() + batch.budget, iter(batch.schedules), batch.to_beat
-    schedule = next(waiting, None)
+    schedule, tried = next(waiting, None), set[Schedule]()
     while schedule and time.monotonic() < deadline:
         with Child(try_each) as process:
             started = process.ask(batch.job, deadline - time.monotonic())
@@ -67,7 +60,9 @@ def run_trials(batch: Batch) -> Generator[Outcome, None, None]:
                 raise DeviceError(f"the default schedule cannot be timed: {started}")
             while schedule:
                 timeout = batch.timeout + 100 * started
-                outcome = process.ask((schedule, to_beat), min(timeout, deadline - time.monotonic()))
+                question = schedule, 0 if schedule in tried else to_beat
+                tried.add(schedule)
+                outcome = process.ask(question, min(timeout, deadline - time.monotonic()))
                 if outcome is None and time.monotonic() >= deadline:
                     return
                 if not isinstance(outcome, Outcome):
@@ -99,7 +94,7 @@ def try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
         # A fault in a launch may have ruined the device's state, so it ends this process.
         if worst := expectation.fault(rehearsal.outputs_of(staged)):
             sent.clear()  # it may have written anywhere
-            yield Outcome(schedule, failure=f"{_WRONG}: {worst}")
+            yield Outcome(schedule, failure=f"{WRONG}: {worst}")
             continue
         before, after = time_in_turn(device, [default, candidate], 20, 0.2)
         # The winner of many short timings is partly lucky, so only a second, longer one counts.

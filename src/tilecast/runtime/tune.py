@@ -22,15 +22,16 @@ from tilecast.runtime.benchmark import duration
 from tilecast.runtime.call import Call
 from tilecast.runtime.compilers import Compilers, spare_cores
 from tilecast.runtime.rehearsal import Rehearsal
-from tilecast.runtime.trials import Batch, collect_trials, is_judged, pack_job, run_trials
+from tilecast.runtime.trials import Batch, collect_trials, pack_job, run_trials
 from tilecast.runtime.tuned import tuning_key
 from tilecast.runtime.variants import Definition, Specialized
 from tilecast.targets.target import Target
 from tilecast.tuning import results
 from tilecast.tuning.search import Fixed, Outcome, Refit, Search, Trial
+from tilecast.tuning.standings import LEAST_GAIN, Standings
 
-_LEAST_GAIN = 1.02
-"""Timings repeat to 1 or 2%, so a smaller gain may be none."""
+_LATE = 0.2
+"""The last share of the budget, in which a lead is confirmed before anything new is tried."""
 
 _LONGEST_INSTRUCTION = 256
 """A tile may need this length for a matrix instruction, however short its loop."""
@@ -103,35 +104,41 @@ def tune(
     search = strategy(starts, list(map(fixed.taken_from, rivals)), refit)
     rehearsal, timeout = Rehearsal.of(definition, values), min(max(budget / 4, 3), 20)
     job = pack_job(rehearsal, device.name)
-    tuning = Tuning(key.kernel, device.name, None, (), path)
+    standings, kept, tuning = Standings(), earlier, Tuning(key.kernel, device.name, None, (), path)
 
     def batch_of(schedules: Iterable[Schedule]) -> Batch:
-        return Batch(job, schedules, max(_LEAST_GAIN, tuning.speedup), timeout, deadline - time.monotonic())
+        return Batch(job, schedules, max(LEAST_GAIN, tuning.speedup), timeout, deadline - time.monotonic())
 
     def next_batch() -> Batch | None:
         schedules = search.propose(2) if time.monotonic() < deadline else []
         return batch_of(list(map(fixed.added_to, schedules))) if schedules else None
 
     def run_here() -> Generator[Outcome, None, None]:
-        if not (count := spare_cores(device)):
-            yield from run_trials(batch_of(map(fixed.added_to, search)))
-            return
-        with Compilers(rehearsal, device, count, timeout) as compilers:
-            yield from run_trials(batch_of(_as_compiled(search, fixed, compilers, deadline)))
+        with contextlib.ExitStack() as stack:
+            schedules: Iterable[Schedule] = map(fixed.added_to, search)
+            if count := spare_cores(device):
+                compilers = stack.enter_context(Compilers(rehearsal, device, count, timeout))
+                schedules = _as_compiled(search, fixed, compilers, deadline)
+            late = deadline - _LATE * budget
+            yield from run_trials(batch_of(standings.with_repeats(schedules, lambda: time.monotonic() > late)))
 
     outcomes = run_here() if executor is None else _run_on(executor, next_batch, deadline)
     with _progress_bar(key.kernel, budget, progress) as show, contextlib.closing(outcomes):
         for outcome in outcomes:
-            search.record(replace(outcome, schedule=fixed.taken_from(outcome.schedule)))
-            trial = Trial(results.options_of(outcome.schedule), outcome.seconds, outcome.speedup, outcome.failure)
-            tuning = replace(tuning, trials=(*tuning.trials, trial))
-            if trial.speedup and trial.speedup > max(_LEAST_GAIN, tuning.speedup):
-                tuning = replace(tuning, best=trial)
-                results.keep(path, key, results.Record(outcome.schedule, trial.speedup), earlier)
-            elif earlier and outcome.schedule == earlier.schedule and not tuning.best and is_judged(outcome):
-                results.keep(path, key, None, earlier)
+            before = standings.best
+            standings.record(outcome)
+            search.record(replace(standings.outcomes[outcome.schedule], schedule=fixed.taken_from(outcome.schedule)))
+            best, trials = standings.best, tuple(map(_trial, standings.outcomes.values()))
+            tuning = replace(tuning, best=_trial(best) if best else None, trials=trials)
+            if best != before or (kept and outcome.schedule == kept.schedule and outcome.is_judged):
+                outdated, kept = kept, results.Record(best.schedule, round(tuning.speedup, 3)) if best else None
+                results.keep(path, key, kept, outdated)
             show(tuning)
     return tuning
+
+
+def _trial(outcome: Outcome) -> Trial:
+    return Trial(results.options_of(outcome.schedule), outcome.seconds, outcome.speedup, outcome.failure)
 
 
 def _longest_tiles(specialized: Specialized, start: Schedule) -> dict[str, int]:

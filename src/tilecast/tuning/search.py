@@ -21,6 +21,8 @@ _PROMISE = (1.0, 0.95, 0.88, 0.8)
 """What each tier of steps is worth, so that the likely steps from a close second precede the others from the best."""
 _TIERS = range(len(_PROMISE))
 
+WRONG = "its result differs from the default's"
+
 ENOUGH_ROUNDS, PLAIN_GAIN = 8, 1.5
 """Fewer rounds are all won by luck too often, so they show only a gain that no noise gives."""
 
@@ -46,6 +48,11 @@ class Outcome:
     seconds: float | None = None
     speedup: float | None = None
     failure: str | None = None
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the trial says something of its schedule. A hang or a crash may be the machine's fault."""
+        return self.failure is None or self.failure.startswith(WRONG)
 
 
 class Fixed:
