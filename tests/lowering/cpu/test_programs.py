@@ -110,7 +110,7 @@ def test_tiles_too_large_for_scratch_are_refused():
         for _ in tc.grid(tc.each(1)):
             x[:, :] = tc.sort(x[:, :], axis=1)
 
-    with pytest.raises(tc.UnsupportedError, match=r"tc\.tiles"):
+    with pytest.raises(tc.KernelError, match=r"tc\.tiles"):
         sort_all.source("c", tc.spec((8000, 8000), tc.float32))
 
 
