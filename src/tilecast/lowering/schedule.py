@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilecast.errors import ArgumentError
-from tilecast.ir.analysis import once_each
-from tilecast.ir.ops import walk
+from tilecast.ir.analysis import once_each, tile_loops
 from tilecast.ir.program import Program
-from tilecast.ir.tile import Grid, TileLoop
 from tilecast.ir.values import INDEX_LIMIT, Number, Value
 
 MOST_SHARES = 4096
@@ -55,7 +53,4 @@ def check_reach(program: Program, schedule: Schedule) -> None:
 
 @once_each
 def _longest_pinned(program: Program) -> int:
-    ops = list(walk(program.body))
-    axes = [each.axis for op in ops if isinstance(op, Grid) for each in op.axes]
-    axes += [op.axis for op in ops if isinstance(op, TileLoop)]
-    return max((axis.pinned or 1 for axis in axes if axis), default=1)
+    return max((loop.axis.pinned or 1 for loop in tile_loops(program.body) if loop.axis), default=1)
