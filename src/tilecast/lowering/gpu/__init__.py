@@ -16,7 +16,7 @@ from tilecast.ir.values import Value
 from tilecast.lowering import expand
 from tilecast.lowering.assumptions import Assumption
 from tilecast.lowering.gpu.alignment import Alignment, accesses, assume_alignment, is_aligned, number, observe_alignment
-from tilecast.lowering.gpu.choices import GridChoice, TooLarge
+from tilecast.lowering.gpu.choices import LARGEST_TILE, GridChoice, TooLarge
 from tilecast.lowering.gpu.driver import lower_grid
 from tilecast.lowering.gpu.images import choose_images, require_images
 from tilecast.lowering.gpu.planning.assumed import find_assumptions
@@ -34,7 +34,6 @@ from tilecast.lowering.schedule import Sample, Schedule
 from tilecast.lowering.splitting import find_reduction, split_reductions
 from tilecast.targets.target import GpuTarget, Target
 
-LARGEST_TILE = 1 << 18
 MOST_RIVALS, MOST_RIVALS_BETWEEN = 12, 4
 
 

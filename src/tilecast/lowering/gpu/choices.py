@@ -5,6 +5,8 @@ from typing import Literal
 
 from tilecast.ir.values import Axis, Dimension
 
+LARGEST_TILE = 1 << 18
+
 Family = Literal["group", "warp", "plain"]
 """Who multiplies matrices: a group of warps, a warp, or each thread by itself. Each falls back to the next."""
 

@@ -6,7 +6,7 @@ from tilecast import dtypes
 from tilecast.ir.ops import Block, Op
 from tilecast.ir.tile import Dot, Index, Pick
 from tilecast.ir.values import Type, Value, constant
-from tilecast.lowering.gpu.choices import GridChoice
+from tilecast.lowering.gpu.choices import LARGEST_TILE, GridChoice
 from tilecast.lowering.gpu.passes import Pass
 from tilecast.targets.target import GpuTarget
 
@@ -19,10 +19,13 @@ def _most_terms(op: Dot, rows: int, columns: int, target: GpuTarget) -> int:
 
 
 def is_sliced(op: Dot, choice: GridChoice, target: GpuTarget) -> bool:
-    """Where shared memory is small, ordinary dots overflow it, and all their products would overflow the registers."""
-    if target.shared_bytes > SMALL_SHARED_BYTES:
+    """Where shared memory is small, ordinary dots overflow it, and all their products would overflow the registers.
+
+    Elsewhere a dot is sliced only if its products are more than a tile may hold.
+    """
+    rows, columns, depth = map(choice.length, (*op.result.shape, op.a.shape[1]))
+    if target.shared_bytes > SMALL_SHARED_BYTES and rows * columns * depth <= LARGEST_TILE:
         return False
-    rows, columns = map(choice.length, op.result.shape)
     return min(rows, columns) >= THIN and _most_terms(op, rows, columns, target) > 0
 
 
