@@ -74,9 +74,9 @@ def ancestors(values: Iterable[Value]) -> set[Value]:
     return seen
 
 
-def tile_loops(block: Block) -> list[GridAxis | TileLoop]:
-    """The loops over tiles under `block`, parallel or not."""
-    loops = [loop for op in walk(block) if isinstance(op, Grid | TileLoop) for loop in getattr(op, "axes", [op])]
+def tile_loops(root: Block | Grid) -> list[GridAxis | TileLoop]:
+    """The loops over tiles under `root`, parallel or not."""
+    loops = [loop for op in walk(root) if isinstance(op, Grid | TileLoop) for loop in getattr(op, "axes", [op])]
     return [loop for loop in loops if loop.axis]
 
 

@@ -14,6 +14,12 @@ Sample = Mapping[Value, Number]
 """What each host value of a program comes to in one call. A pointer is its address; an allocation's is 0."""
 
 
+def span(start: Value, stop: Value, sample: Sample, *, unknown: int = 0) -> int:
+    """How many positions lie between two bounds in one call, where the host knows both."""
+    first, last = (sample.get(each, each.constant) for each in (start, stop))
+    return max(last - first, 0) if isinstance(first, int) and isinstance(last, int) else unknown
+
+
 @dataclass(frozen=True)
 class Schedule:
     """A user's overrides. The back end chooses whatever is left out, and ignores what does not apply to it.

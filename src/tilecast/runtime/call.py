@@ -51,6 +51,10 @@ class Call:
         check_writes(self.definition.names, self.operands, specialized.written, self.twins)
         return specialized
 
+    def written(self, specialized: Specialized) -> frozenset[int]:
+        """The arguments that the kernel writes, with the first of any that are the same view standing for all."""
+        return frozenset(self.twins.get(number, number) for number in specialized.written)
+
     def lower(self, target: Target, schedule: Schedule) -> Lowered:
         specialized = self.specialize()
         return self.definition.lower(specialized, target, tuned(schedule, specialized, self.arguments, target))
@@ -180,7 +184,7 @@ class Execution:
 
     def receive(self) -> None:
         call = self.call
-        for number in {call.twins.get(each, each) for each in self.prepared.specialized.written}:
+        for number in call.written(self.prepared.specialized):
             operand, image = call.operands[number], call.images[number]
             if is_staged(image, call.device) and not image.is_empty:
                 self.receive_argument(image, call.arguments[number])

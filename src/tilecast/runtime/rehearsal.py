@@ -78,7 +78,7 @@ class Rehearsal:
         for number, operand in call.operands.items():
             if isinstance(operand.owner, Spec):
                 raise ArgumentError(f"argument `{definition.names[number]}` is a `tc.spec`, which holds no data")
-        written = frozenset(call.twins.get(number, number) for number in call.specialize().written)
+        written = call.written(call.specialize())
         saved = [_save(call.images[number]) if number in call.images else each for number, each in enumerate(values)]
         return Rehearsal(definition, tuple(saved), call.twins, written)
 
@@ -161,7 +161,7 @@ class Staged(Execution):
         self._slots = [*self.slots, *prepared.late_bits[b""]]
 
     def send(self, number: int, buffer: Buffer) -> Memory:
-        if any(self.call.twins.get(each, each) == number for each in self.prepared.specialized.written):
+        if number in self.call.written(self.prepared.specialized):
             return super().send(number, buffer)
         if number not in self._sent:
             self._sent[number] = super().send(number, buffer)

@@ -17,7 +17,7 @@ from tilecast.devices.device import Device
 from tilecast.errors import ArgumentError, DeviceError, Error
 from tilecast.ir.analysis import tile_loops
 from tilecast.ir.values import INDEX_LIMIT
-from tilecast.lowering.schedule import Schedule
+from tilecast.lowering.schedule import Schedule, span
 from tilecast.runtime.benchmark import duration
 from tilecast.runtime.call import Call
 from tilecast.runtime.compilers import Compilers, spare_cores
@@ -145,8 +145,7 @@ def _longest_tiles(specialized: Specialized, start: Schedule) -> dict[str, int]:
     """Tiles that hold their whole loop all run alike, and a search would wander among them after the noise."""
     sample, longest = specialized.host.numbers, {name: max(size, _LONGEST_INSTRUCTION) for name, size in start.tiles}
     for loop in tile_loops(specialized.variant.trace.program.body):
-        first, last = (sample.get(each, each.constant) for each in (loop.start, loop.stop))
-        extent = last - first if isinstance(first, int) and isinstance(last, int) else INDEX_LIMIT
+        extent = span(loop.start, loop.stop, sample, unknown=INDEX_LIMIT)
         if loop.axis and loop.axis.name in longest:
             longest[loop.axis.name] = max(longest[loop.axis.name], 1 << max(extent - 1, 0).bit_length())
     return longest

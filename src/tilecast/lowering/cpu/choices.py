@@ -6,11 +6,11 @@ from math import prod
 from tilecast.ir.analysis import once_each
 from tilecast.ir.ops import walk
 from tilecast.ir.tile import Dot, Grid
-from tilecast.ir.values import INDEX_LIMIT, Axis, Value
+from tilecast.ir.values import INDEX_LIMIT, Axis
 from tilecast.lowering.assumptions import Assumption, Volume
 from tilecast.lowering.cpu.blocking import THIN
 from tilecast.lowering.cpu.sizes import choose_lengths, loop_bounds
-from tilecast.lowering.schedule import Sample, Schedule
+from tilecast.lowering.schedule import Sample, Schedule, span
 from tilecast.lowering.splitting import find_reduction
 from tilecast.targets.c import CpuTarget
 
@@ -43,7 +43,7 @@ class _Chooser:
 
     def choose(self, grid: Grid, target: CpuTarget, schedule: Schedule, sample: Sample) -> GridChoice:
         named = dict(schedule.tiles)
-        extents = {axis: _extent(*self.bounds[axis], sample) for axis in self.dot_axes}
+        extents = {axis: span(*self.bounds[axis], sample) for axis in self.dot_axes}
         thin = {axis: 1 if extent == 1 else THIN for axis, extent in extents.items() if 0 < extent <= THIN}
         given = thin | {axis: length for axis in self.bounds if (length := axis.pinned or named.get(axis.name))}
         split = self.split(grid, schedule, sample)
@@ -60,9 +60,9 @@ class _Chooser:
         if self.reduction is None or schedule.split:
             return (self.reduction and schedule.split) or 1
         loop = self.reduction.loop
-        results = prod(_extent(each.start, each.stop, sample) for each in grid.axes)
+        results = prod(span(each.start, each.stop, sample) for each in grid.axes)
         results *= max(prod(size for size in each.shape if isinstance(size, int)) for each in loop.results)
-        terms = _extent(loop.start, loop.stop, sample)
+        terms = span(loop.start, loop.stop, sample)
         if (loop.axis.pinned or dict(schedule.tiles).get(loop.axis.name, 1)) * _SHARES > INDEX_LIMIT:
             return 1
         return _SHARES if terms >= _LONG_LOOP and results <= _FEW_RESULTS and terms * results >= _MUCH_WORK else 1
@@ -73,9 +73,3 @@ _chooser_for = once_each(_Chooser)
 
 def choose_for_grid(grid: Grid, target: CpuTarget, schedule: Schedule, sample: Sample) -> GridChoice:
     return _chooser_for(grid).choose(grid, target, schedule, sample)
-
-
-def _extent(start: Value, stop: Value, sample: Sample) -> int:
-    """0 unless the host knows it."""
-    first, last = (sample.get(each, each.constant) for each in (start, stop))
-    return max(last - first, 0) if isinstance(first, int) and isinstance(last, int) else 0

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from math import lcm, prod
 
 from tilecast import dtypes
-from tilecast.ir.analysis import users
+from tilecast.ir.analysis import tile_loops, users
 from tilecast.ir.ops import Op, results_of, walk
 from tilecast.ir.tile import Dot, Grid, Load, Store, TileLoop
 from tilecast.ir.values import Axis, Dimension, Shape, Value
@@ -62,8 +62,7 @@ def sizes_of(grid: Grid, target: CpuTarget, lengths: Mapping[Axis, int]) -> Size
 
 
 def loop_bounds(grid: Grid) -> dict[Axis, tuple[Value, Value]]:
-    bounds = {each.axis: (each.start, each.stop) for each in grid.axes if each.axis}
-    return bounds | {op.axis: (op.start, op.stop) for op in walk(grid.body) if isinstance(op, TileLoop)}
+    return {loop.axis: (loop.start, loop.stop) for loop in tile_loops(grid) if loop.axis}
 
 
 def plan_steps(grid: Grid, target: CpuTarget, sizes: Sizes) -> Steps:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import lcm
 
 from tilecast import dtypes
-from tilecast.ir.analysis import once_each
+from tilecast.ir.analysis import once_each, tile_loops
 from tilecast.ir.ops import Op, results_of, walk
 from tilecast.ir.program import Program
 from tilecast.ir.rewrite import Rewriter
@@ -42,8 +42,7 @@ def unit_axis(array: Array, indices: tuple[Index, ...]) -> int | None:
 
 @once_each
 def loops_of(grid: Grid) -> Mapping[Axis, GridAxis | TileLoop]:
-    loops: list[GridAxis | TileLoop] = [*grid.axes, *(op for op in walk(grid) if isinstance(op, TileLoop))]
-    return {loop.axis: loop for loop in loops if loop.axis is not None}
+    return {loop.axis: loop for loop in tile_loops(grid) if loop.axis}
 
 
 @once_each
