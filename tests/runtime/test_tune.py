@@ -98,6 +98,31 @@ def test_inputs_are_sent_again_after_a_wrong_result(monkeypatch):
     assert [remote.sent // x.nbytes for _ in islice(answers, 5)] == [1, 1, 1, 2, 2]
 
 
+def test_a_candidate_is_checked_on_its_own_memory_and_timed_on_the_defaults(monkeypatch):
+    def time_in_turn(_, launchers, *__):
+        default, candidate = (launcher() for launcher in launchers)
+        results = default.made[0], candidate.made[0]
+        for each in results:
+            each[:] = 0
+        candidate()
+        timed.append([each.tolist() for each in results])
+        return [1.0] * 20, [1.0] * 20
+
+    timed = []
+    monkeypatch.setattr(trials, "time_in_turn", time_in_turn)
+    job = pack_job(Rehearsal.of(total._definition, (np.ones((2, 8), np.float32),)), "cpu")
+    _, outcome = islice(trials.try_each(iter([job, (tiles(1), 1.02)]).__next__), 2)
+    assert (outcome.failure, timed) == (None, [[[8, 8], [0, 0]]])
+
+
+def test_a_trial_says_which_schedules_give_one_code():
+    job = pack_job(Rehearsal.of(total._definition, (np.ones((2, 8), np.float32),)), "cpu")
+    schedules = tiles(1), Schedule((("i", 1),), stages=3), tiles(2)
+    _, *outcomes = islice(trials.try_each(iter([job, *((each, 1e9) for each in schedules)]).__next__), 4)
+    first, same, other = (each.code for each in outcomes)
+    assert first == same != other
+
+
 def test_later_calls_use_the_winner(path, few_candidates):
     x, flag = arguments()
     default = moody.source("c:native", x, flag)

@@ -29,6 +29,15 @@ def test_the_search_climbs_from_far_away_past_failures_and_ends():
     assert len(set(tried)) == len(tried) < 400
 
 
+def test_the_search_does_not_wander_among_schedules_that_give_one_code():
+    search, tried = Search([Schedule(stages=3)]), []
+    for _, schedule in zip(range(100), search):
+        tried.append(schedule.stages)
+        fitting = min(schedule.stages, 4)
+        search.record(Outcome(schedule, 1.0, fitting / 4 + len(tried) / 1000, code=str(fitting)))
+    assert sorted(tried) == [2, 3, 4, 5]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_shuffled_search_without_the_default_comes_close_to_it_within_sixty_trials(seed):
     default, best = Schedule((("i", 128), ("j", 256), ("r", 64)), stages=4), 0

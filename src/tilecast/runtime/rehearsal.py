@@ -174,5 +174,12 @@ class Staged(Execution):
         else:
             bytes_at(self.slots[-1], size).fill(_POISON)
 
+    def borrow_memory(self, other: "Staged") -> None:
+        """Later launches use the buffers of `other`, a staging of the same call, wherever their sizes agree."""
+        self._lender = other  # which owns them
+        for slot, (own, lent) in enumerate(zip(self.prepared.plan.buffers, other.prepared.plan.buffers)):
+            if (own.low, own.high) == (lent.low, lent.high):
+                self._slots[slot] = other._slots[slot]
+
     def __call__(self) -> None:
         self.prepared.run(self._slots, self.stream)

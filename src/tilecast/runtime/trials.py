@@ -1,5 +1,6 @@
 """Checks and times schedules in a process of their own."""
 
+import hashlib
 import operator
 import pickle
 import statistics
@@ -96,6 +97,8 @@ def try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
             sent.clear()  # it may have written anywhere
             yield Outcome(schedule, failure=f"{WRONG}: {worst}")
             continue
+        # Where its results lie in memory changes a short kernel's time by more than the least gain.
+        staged.borrow_memory(baseline := default())
         before, after = time_in_turn(device, [default, candidate], 20, 0.2)
         # The winner of many short timings is partly lucky, so only a second, longer one counts.
         if (gain := statistics.median(map(operator.truediv, before, after))) > to_beat:
@@ -104,9 +107,14 @@ def try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
             before, after = time_in_turn(device, [default, candidate], 100, patience)
         speedup = speedup_of(before, after)
         # On a machine that is busy with other work, a schedule that leaves cores idle seems no slower.
-        if speedup < PLAIN_GAIN and _cores_used(staged, device) < _cores_used(default(), device):
+        if speedup < PLAIN_GAIN and _cores_used(staged, device) < _cores_used(baseline, device):
             speedup = min(speedup, 1.0)
-        yield Outcome(schedule, statistics.median(after), speedup)
+        yield Outcome(schedule, statistics.median(after), speedup, code=_code_of(staged))
+
+
+def _code_of(staged: Staged) -> str | None:
+    lowered = staged.prepared.lowered
+    return hashlib.sha256(lowered.source.text.encode()).hexdigest() if lowered else None
 
 
 def _cores_used(staged: Staged, device: Device) -> int:

@@ -42,12 +42,13 @@ class Trial:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A `Trial` as the search sees it."""
+    """A `Trial` as the search sees it. `code` is a digest of the source that was timed."""
 
     schedule: Schedule
     seconds: float | None = None
     speedup: float | None = None
     failure: str | None = None
+    code: str | None = None
 
     @property
     def is_judged(self) -> bool:
@@ -95,6 +96,7 @@ class Search:
         self._upcoming: dict[Schedule, Schedule | None] = {}
         self._speeds: dict[Schedule, float] = {}
         self._failed: list[Schedule] = []
+        self._first_with: dict[str, Schedule] = {}
 
     def __iter__(self) -> Iterator[Schedule]:
         """One schedule at a time, each chosen in the light of what has been recorded by then."""
@@ -122,9 +124,10 @@ class Search:
         self._origins[schedule] = self._upcoming[schedule]
 
     def record(self, outcome: Outcome) -> None:
+        """The back end cuts down what does not fit, so many schedules give one code. Steps go only from the first."""
         if outcome.speedup is None:
             self._failed.append(outcome.schedule)
-        else:
+        elif not outcome.code or self._first_with.setdefault(outcome.code, outcome.schedule) == outcome.schedule:
             self._speeds[outcome.schedule] = outcome.speedup
 
     def steps_from(self, schedule: Schedule) -> list[list[Schedule]]:
