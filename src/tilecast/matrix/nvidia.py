@@ -11,7 +11,7 @@ from tilecast.errors import ArgumentError
 from tilecast.layout.distributed import Layout, digits
 from tilecast.matrix.instruction import Instruction
 
-ARCHITECTURES = tuple(f"sm_{version}" for version in (75, 80, 86, 87, 89, 90, "90a", 100, 103, 110, 120))
+ARCHITECTURES = tuple(f"sm_{version}" for version in (75, 80, 86, 87, 88, 89, 90, "90a", 100, 103, 110, 120, 121))
 PTX_TYPES = {
     dtypes.float16: "f16",
     dtypes.bfloat16: "bf16",
