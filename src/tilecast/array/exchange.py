@@ -63,7 +63,9 @@ def download(x: Array) -> npt.NDArray[Any]:
         return download(wrap(copy_of(x._ref())))
     storage, strides = evaluate(node), [stride * size for stride in layout.strides]
     if not isinstance(x._device, Accelerator):
-        return array_at(storage.handle + layout.offset * size, x.dtype, x.shape, strides).copy()
+        copy: npt.NDArray[Any] = NUMPY.allocator(x.shape, x.dtype, None)()
+        copy[...] = array_at(storage.handle + layout.offset * size, x.dtype, x.shape, strides)
+        return copy
     data = storage.read((layout.offset + low) * size, (layout.offset + high) * size)
     return np.asarray(array_at(address_of(data) - low * size, x.dtype, x.shape, strides, data), order="C")
 
