@@ -11,7 +11,11 @@ from tests.lowering.gpu.test_waves import gemm
 
 import tilecast as tc
 from tilecast import kernels
+from tilecast.ir.ops import walk
 from tilecast.ir.program import Allocate
+from tilecast.lowering.gpu.driver import GpuGrid
+from tilecast.lowering.gpu.ops import Multiply
+from tilecast.lowering.record import recording
 from tilecast.targets import target_names
 from tilecast.toolchain.nvrtc import compile_cubin
 
@@ -56,6 +60,24 @@ def test_hopper(name):
     cubin = compile_cubin(text, "sm_90a", name=name)
     assert (cubin.spill_bytes, cubin.stack_bytes, cubin.wgmma_serialized) == (0, 0, False)
     assert "#include" not in text
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90a"])
+def test_lanes_that_read_doubles_together_share_no_bank(architecture):
+    with recording() as notes:
+        tc.kernel(kernels.matmul.__wrapped__).source(f"cuda:{architecture}", square(tc.float64), square(tc.float64))
+    (product,) = (
+        op for each in notes if isinstance(each, GpuGrid) for op in walk(each.body) if isinstance(op, Multiply)
+    )
+    for tile, layout, k_axis in (product.a, product.plan.a, 1), (product.b, product.plan.b, 0):
+        assert layout.run(k_axis) >= 2
+        chunks = {tile.type.layout.offset(layout.coordinates(lane, 0, 2)) // 2 % 8 for lane in range(8)}
+        assert len(chunks) == 8
+
+
+def test_a_product_of_doubles_feeds_the_next_from_its_registers():
+    heads = tc.spec((1, 2, 512, 32), tc.float64)
+    assert "changes threads" not in str(kernels.attention.explain("cuda:sm_90a", heads, heads, heads))
 
 
 @pytest.mark.parametrize(

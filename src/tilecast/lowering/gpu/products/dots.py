@@ -14,6 +14,8 @@ from tilecast.lowering.gpu.passes import Pass
 from tilecast.lowering.gpu.products.instructions import plan_dot, usable_instructions, with_long_runs
 from tilecast.targets.target import GpuTarget
 
+PACKED_RUN = 32
+
 
 def untransposed(value: Value) -> tuple[Value, bool]:
     """What a matrix is the transpose of, and True; or itself, and False."""
@@ -51,10 +53,24 @@ def select_matrix_instructions(body: Block, target: GpuTarget, choice: GridChoic
     return Select(target, choice, feeds_rows(body)).run(body)
 
 
-def _is_packed_along_k(operand: Value, plan: DotPlan) -> bool:
+def _load_along_k(operand: Value, k_axis: int, plan: DotPlan) -> Load | None:
+    """The operand's load, if that is contiguous along K."""
     base, flipped = untransposed(operand)
-    load = main_load(base)
-    return load is not None and load.array.packed and contiguous_axis(base) == 1 ^ flipped ^ plan.swapped
+    return main_load(base) if contiguous_axis(base) == k_axis ^ flipped ^ plan.swapped else None
+
+
+def _with_terms_ordered(plan: DotPlan, first: Value, second: Value) -> DotPlan:
+    """No instruction loads packed or 64-bit matrices, so their terms are dealt to lanes as they are best read.
+
+    Four lanes that each read four doubles along K fill a line, and share no bank. Across K, runs of two share none,
+    and those are also what a lane holds of an earlier product.
+    """
+    loads = _load_along_k(first, 1, plan), _load_along_k(second, 0, plan)
+    if loads[0] and loads[0].array.packed:
+        return with_long_runs(plan, PACKED_RUN)
+    if plan.instruction and plan.instruction.a.itemsize == 8:
+        return with_long_runs(plan, 4 if all(loads) else 2)
+    return plan
 
 
 class Select(Pass):
@@ -81,8 +97,7 @@ class Select(Pass):
         usable = usable_instructions(op, self.target, choice.family, choice.instruction)
         plan = plan_dot(op, usable, self.target, choice.threads, swapped=choice.swapped, whole_rows=self.whole_rows)
         first, second = (op.b, op.a) if plan.swapped else (op.a, op.b)
-        if _is_packed_along_k(first, plan):
-            plan = with_long_runs(plan)
+        plan = _with_terms_ordered(plan, first, second)
         wanted = (plan.instruction.a, plan.instruction.b) if plan.instruction else (first.dtype, second.dtype)
         a, a_flipped = self.operand(first, wanted[0], plan, 1)
         b, b_flipped = self.operand(second, wanted[1], plan, 0)

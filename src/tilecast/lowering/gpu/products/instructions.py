@@ -177,16 +177,17 @@ def _plain_plan(shape: tuple[int, int, int], threads: int, dtype: DType) -> DotP
     )
 
 
-def with_long_runs(plan: DotPlan) -> DotPlan:
-    """The same sum with its terms in another order, in which a thread holds up to 32 neighbours along K.
+def with_long_runs(plan: DotPlan, longest: int) -> DotPlan:
+    """The same sum with its terms in another order, in which a thread holds up to `longest` neighbours along K.
 
-    A and B need only agree on which term is which. Packed values can then be read a vector at a time.
+    A and B need only agree on which term is which. Their values can then be read a vector at a time.
     """
     if plan.b is None or plan.instruction is None:
         return plan
     own = [digit.stride for digit in plan.a.registers if digit.axis == 1 and digit.size == 2]
     lanes = sorted(digit.stride for digit in plan.a.threads if digit.axis == 1)
-    strides = {old: 1 << k for k, old in enumerate((*own[:5], *lanes, *own[5:]))}
+    run = longest.bit_length() - 1
+    strides = {old: 1 << k for k, old in enumerate((*own[:run], *lanes, *own[run:]))}
 
     def moved(layout: Layout, axis: int) -> Layout:
         rows = (layout.registers, layout.threads)
