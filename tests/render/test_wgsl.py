@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from tests import contract
 
@@ -116,3 +117,14 @@ def test_float64_is_refused_at_its_line():
 def test_a_dispatch_covers_its_blocks_with_little_to_spare(blocks):
     across, down = dispatch_size(blocks)
     assert max(across, down) <= 65535 and blocks <= across * down < blocks + down
+
+
+@pytest.mark.parametrize(("size", "is_bound"), [(16, False), (17, True)])
+def test_only_a_short_table_is_in_the_text(size, is_bound):
+    @tc.kernel
+    def look_up(x):
+        table = tc.constant(np.arange(size, dtype=np.int32) ** 2)
+        for i in tc.grid(x.shape[0]):
+            x[i] = table[x[i]]
+
+    assert ("> tables:" in look_up.source("wgsl", tc.spec(9, tc.int32))) == is_bound

@@ -17,8 +17,11 @@ Access = Read | Write | AtomicUpdate
 ALIGNMENT = 16
 """Each variable in shared memory counts against the limit as a multiple of this."""
 
-LARGEST_EMBEDDED = 2048
-"""Drivers give each thread its own copy of a table in the text, so one of more bytes than this is bound instead."""
+LARGEST_EMBEDDED = 64
+"""Drivers give each thread its own copy of a table in the text, so one of more bytes than this is bound instead.
+
+Mesa's CPU driver takes 3 s to compile a lookup in 256 bytes, and minutes for 1 KiB.
+"""
 
 
 @dataclass(frozen=True)
