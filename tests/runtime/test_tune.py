@@ -10,6 +10,7 @@ import pytest
 from tests.runtime.test_arrays import Remote
 
 import tilecast as tc
+import tilecast.array as xp
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime import trials, tune
 from tilecast.runtime.call import Call
@@ -138,6 +139,21 @@ def test_later_calls_use_the_winner(path, few_candidates):
     moody(x, flag)
     assert [prepared.lowered.source.text for prepared in moody._plans.values()] == [winner]
     np.testing.assert_array_equal(x, np.arange(SIZE) + 1)
+
+
+def test_a_kept_schedule_that_is_too_large_for_a_call_gives_way_to_the_default(path):
+    x, target = np.ones((3, 1024), np.float32), find_target("cuda:sm_80")
+    default, call = total.source(target, x), Call(total._definition, (x,), None, runs=False)
+    key = tuning_key(call.specialize(), call.arguments, target)
+    results.keep(path, key, results.Record(tiles(4), 2.0), None)
+    assert total.source(target, x) == total.with_schedule(tiles={"i": 4}).source(target, x) != default
+    results.keep(path, key, results.Record(tiles(1024), 3.0), None)
+    assert total.source(target, x) == default
+
+
+def test_tilecast_arrays_are_timed_and_tuned_where_they_are(few_candidates):
+    x = xp.ones((3, 8), device="sim:cuda:sm_90a")
+    assert total.benchmark(x, rounds=np.int64(1)).device == total.tune(x, budget=np.float32(0.1)).device == x.device
 
 
 def test_an_interrupted_search_keeps_what_it_found(path, monkeypatch):

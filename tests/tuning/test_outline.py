@@ -79,7 +79,7 @@ def test_a_file_from_the_first_release_still_applies(kernel, args, target, loop,
     """A failure means that users' files would be passed over. Mend the outline, and never the stored file."""
     monkeypatch.setenv("TILECAST_TUNING", str(Path(__file__).with_name("stored.json")))
     specialized, arguments = traced(kernel, args)
-    found = tuned(Schedule(), specialized, arguments, find_target(target))
+    found = tuned(kernel._definition, Schedule(), specialized, arguments, find_target(target))
     assert found.tiles == ((loop, 16),), outline(specialized.variant.trace.program)
 
 
@@ -105,6 +105,8 @@ def test_other_loops_or_other_work_change_the_key(key_of):
         ("x[i] * 2", "tc.exp(x[i])"),
         ("tc.sum", "tc.max"),
         ("w[r]", "x[r]"),
+        ("x[i] * 2", "x[i] * tc.sum(tc.arange(4))"),
+        ("x[i] * 2", "x[i] * tc.sum(tc.arange(1024))"),
         ("x.dtype", "tc.float16"),
         ("@tc.kernel", "@tc.kernel(fast_math=True)"),
     ]

@@ -104,6 +104,27 @@ def test_a_gain_within_the_noise_is_none():
     assert speedup_of([0.5] * 3, [1.0] * 3) == 0.5
 
 
+def test_launches_that_take_no_time_are_no_gain():
+    assert speedup_of([0.0] * 20, [0.0] * 20) == speedup_of([1e-6] * 20, [0.0] * 20) == 1
+
+
+def test_a_gpus_search_varies_every_grid_and_starts_from_the_main_one():
+    @tc.kernel
+    def totals(x):
+        y = tc.empty(x.shape[:1], x.dtype)
+        for i in tc.grid(x.shape[0]):
+            acc = tc.zeros((i,), x.dtype)
+            for r in tc.tiles(x.shape[1]):
+                acc += tc.sum(x[i, r], axis=1)
+            y[i] = acc
+        return y, tc.zeros(3)
+
+    choices = totals._lower("cuda:sm_90a", tc.spec((4096, 4096), tc.float32)).choices
+    start, (main, filling) = choices.schedule(), choices.grids
+    assert dict(start.tiles).keys() == {"i", "r", "fill"}
+    assert start.warps * 32 == main.threads != filling.threads
+
+
 def test_the_cost_models_next_choices_come_before_any_step():
     call = Call(contract.matmul._definition, [tc.spec((4096, 4096), tc.bfloat16)] * 2 + [None], None, runs=False)
     specialized = call.specialize()

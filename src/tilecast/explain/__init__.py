@@ -27,7 +27,6 @@ from tilecast.render import render
 from tilecast.render.source import Source
 from tilecast.runtime.call import Call
 from tilecast.runtime.host import evaluate_host
-from tilecast.runtime.tuned import tuned
 from tilecast.runtime.variants import Definition
 from tilecast.targets import find_target
 from tilecast.targets.c import CpuTarget
@@ -87,7 +86,7 @@ def _on_target(call: Call, schedule: Schedule, target: Target) -> TargetFacts:
     specialized = call.specialize()
     traced, sample = specialized.variant.trace.program, specialized.host.numbers
     call.lower(target, schedule)  # it refuses a faulty schedule
-    choices = choose(traced, target, tuned(schedule, specialized, call.arguments, target), sample)
+    choices = choose(traced, target, call.tuned(schedule, specialized, target), sample)
     with recording() as notes:
         program = choices.lower(traced, target)
     source = render(program, target)

@@ -16,7 +16,6 @@ from tilecast.render import render
 from tilecast.render.source import Source
 from tilecast.runtime.call import Call
 from tilecast.runtime.host import Placed, evaluate_host
-from tilecast.runtime.tuned import tuned
 from tilecast.runtime.variants import Definition
 from tilecast.targets.target import GpuTarget, Target
 
@@ -64,7 +63,7 @@ def _for_example(
 ) -> tuple[Interface, list[Variant]]:
     call = Call(definition, values, None, runs=False)
     specialized = call.specialize()
-    asked, schedule = schedule, tuned(schedule, specialized, call.arguments, target)
+    asked, schedule = schedule, call.tuned(schedule, specialized, target)
     if isinstance(target, GpuTarget) and target.images:
         if asked.images:
             raise UnsupportedError("an exported launcher cannot keep arrays in images", "Leave `images` out.")

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from tilecast.devices.device import Device
@@ -12,7 +13,6 @@ from tilecast.errors import ArgumentError
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.call import Call
 from tilecast.runtime.rehearsal import Rehearsal, Staged
-from tilecast.runtime.tuned import tuned
 from tilecast.runtime.variants import Definition
 
 _ROUNDS = 100
@@ -54,11 +54,11 @@ def duration(seconds: float) -> str:
 def benchmark(
     definition: Definition, values: Sequence[Any], device: Device | None, schedule: Schedule, rounds: int | None
 ) -> Timing:
-    if rounds is not None and (type(rounds) is not int or rounds < 1):
+    if rounds is not None and (isinstance(rounds, bool) or not isinstance(rounds, Integral) or rounds < 1):
         raise ArgumentError(f"`rounds` cannot be {rounds!r}", "Give a whole number of 1 or more.")
     call = Call(definition, values, device, runs=True)
     assert call.device
-    schedule = tuned(schedule, call.specialize(), call.arguments, call.device)
+    schedule = call.tuned(schedule, call.specialize(), call.device)
     launcher = Rehearsal.of(definition, values).launcher(call.device, schedule)
     (samples,) = time_in_turn(call.device, [launcher], rounds or _ROUNDS, None if rounds else _PATIENCE)
     staged = launcher()

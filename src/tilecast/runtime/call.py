@@ -57,7 +57,10 @@ class Call:
 
     def lower(self, target: Target, schedule: Schedule) -> Lowered:
         specialized = self.specialize()
-        return self.definition.lower(specialized, target, tuned(schedule, specialized, self.arguments, target))
+        return self.definition.lower(specialized, target, self.tuned(schedule, specialized, target))
+
+    def tuned(self, schedule: Schedule, specialized: Specialized, where: Device | Target) -> Schedule:
+        return tuned(self.definition, schedule, specialized, self.arguments, where)
 
     def prepare(
         self, schedule: Schedule, plans: dict[Hashable, Prepared], *, counters: bool = False
@@ -72,7 +75,7 @@ class Call:
             check_writes(self.definition.names, self.operands, prepared.specialized.written, self.twins)
             return prepared, bits
         specialized = self.specialize()
-        schedule = tuned(schedule, specialized, self.arguments, self.device)
+        schedule = self.tuned(schedule, specialized, self.device)
         integers = None if counters else ()
         prepared = prepare(
             self.definition, specialized, self.arguments, self.twins, self.device, schedule, floats, integers

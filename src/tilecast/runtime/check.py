@@ -13,7 +13,6 @@ from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.comparison import Array, Difference, Tolerance, worst_difference
 from tilecast.runtime.libraries import NUMPY, Torch, library_of, to_numpy
 from tilecast.runtime.rehearsal import Rehearsal
-from tilecast.runtime.tuned import tuned
 from tilecast.runtime.variants import Definition
 from tilecast.targets import find_target
 from tilecast.targets.c import CpuTarget, runs_here
@@ -156,7 +155,7 @@ def _check_target(
 ) -> Verdict:
     device = find_device(name) if target is None or name.startswith("sim:") else device_for(target)
     call = rehearsal.call(device)
-    schedule = tuned(schedule, call.specialize(), call.arguments, target) if target else schedule
+    schedule = call.tuned(schedule, call.specialize(), target) if target else schedule
     verdict = Verdict(name, "unchecked")
     try:
         lowered = target and rehearsal.definition.lower(call.specialize(), target, schedule)

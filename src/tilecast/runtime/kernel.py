@@ -114,6 +114,11 @@ class Kernel:
         """Takes keyword-only arguments by position too, since a method's option may have taken the keyword."""
         return self._bind(*as_called(self._definition, args, kwargs))
 
+    def _device_for(self, values: Sequence[Any]) -> Device | None:
+        """Arrays of `tilecast.array` may be on any device, where others show only whether they are on a CUDA GPU."""
+        homes = (find_device(value.device) for value in values if hasattr(type(value), "__tilecast_call__"))
+        return self._device or next(homes, None)
+
     def on(self, device: object) -> "Kernel":
         """This kernel on a device, such as "cpu", "cuda:1" or "interpreter". Host arrays are copied in and out."""
         return self._relative(find_device(device), self._schedule)
@@ -154,7 +159,8 @@ class Kernel:
         """Times the device's work on copies of the arguments: 100 rounds unless said, and fewer if they are slow."""
         from tilecast.runtime.benchmark import benchmark
 
-        return benchmark(self._definition, self._bind_loosely(args, kwargs), self._device, self._schedule, rounds)
+        values = self._bind_loosely(args, kwargs)
+        return benchmark(self._definition, values, self._device_for(values), self._schedule, rounds)
 
     @with_options
     def tune(
@@ -171,7 +177,7 @@ class Kernel:
 
         try:
             values = self._bind_loosely(args, kwargs)
-            return tune(self._definition, values, self._device, self._schedule, budget, executor, progress)
+            return tune(self._definition, values, self._device_for(values), self._schedule, budget, executor, progress)
         finally:
             for relative in [self, *self._relatives.values()]:
                 relative._plans.clear()

@@ -1,7 +1,6 @@
 """Checks and times schedules in a process of their own."""
 
 import hashlib
-import operator
 import pickle
 import statistics
 import time
@@ -19,7 +18,7 @@ from tilecast.runtime.comparison import Expectation
 from tilecast.runtime.rehearsal import Rehearsal, SavedArray, Sent, Staged
 from tilecast.runtime.traced import Traced, pack, run_time_only
 from tilecast.targets.c import CpuTarget
-from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, WRONG, Outcome, speedup_of
+from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, WRONG, Outcome, ratios_of, speedup_of
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
         staged.borrow_memory(baseline := default())
         before, after = time_in_turn(device, [default, candidate], 20, 0.2)
         # The winner of many short timings is partly lucky, so only a second, longer one counts.
-        if (gain := statistics.median(map(operator.truediv, before, after))) > to_beat:
+        if (gain := statistics.median(ratios_of(before, after))) > to_beat:
             a_round = statistics.median(before) + statistics.median(after)
             patience = max(1.0, a_round * 1.5 * ENOUGH_ROUNDS) if gain < PLAIN_GAIN else 1.0
             before, after = time_in_turn(device, [default, candidate], 100, patience)

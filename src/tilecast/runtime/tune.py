@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -83,12 +84,13 @@ def tune(
     strategy: Callable[[Sequence[Schedule], Sequence[Schedule], Refit], Search] = Search,
 ) -> Tuning:
     """The search starts from the back end's choices under `schedule`. Speeds are always against the default."""
-    if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 < budget < math.inf:
+    if isinstance(budget, bool) or not isinstance(budget, Real) or not 0 < budget < math.inf:
         raise ArgumentError(f"`budget` cannot be {budget!r}", "Give a positive number of seconds.")
     if executor is not None and not isinstance(executor, Executor):
         raise ArgumentError(
             "`executor` must be a concurrent.futures.Executor", "For Dask, pass `client.get_executor()`."
         )
+    budget = float(budget)
     deadline, path = time.monotonic() + budget, results.results_path()
     call = Call(definition, values, device, runs=True)
     device, specialized = call.device, call.specialize()

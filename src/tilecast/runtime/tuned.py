@@ -1,13 +1,15 @@
 """Finds the schedule that the tuner has kept for a call."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from tilecast.devices.device import Device
+from tilecast.errors import KernelError
 from tilecast.lowering.schedule import Schedule
 from tilecast.runtime.host import Placed
 from tilecast.runtime.operand import is_row_major
-from tilecast.runtime.variants import Specialized
+from tilecast.runtime.variants import Definition, Specialized
 from tilecast.targets.target import Target
 from tilecast.tuning import results
 from tilecast.tuning.outline import digest
@@ -15,15 +17,28 @@ from tilecast.tuning.outline import digest
 _DEFAULT = Schedule()
 
 
-def tuned(schedule: Schedule, specialized: Specialized, arguments: Sequence[Any], where: Device | Target) -> Schedule:
-    """A user's overrides if there are any, and otherwise the tuner's."""
-    if schedule != _DEFAULT or (isinstance(where, Device) and where.target is None):
+def tuned(
+    definition: Definition,
+    schedule: Schedule,
+    specialized: Specialized,
+    arguments: Sequence[Any],
+    where: Device | Target,
+) -> Schedule:
+    """A user's overrides if there are any, and otherwise the tuner's, if those fit.
+
+    A key leaves out much, such as the dtypes that a kernel computes in, so its tiles may be too large for this call.
+    """
+    target = where.target if isinstance(where, Device) else where
+    if schedule != _DEFAULT or target is None:
         return schedule
     records, name = results.read(results.results_path()), specialized.variant.trace.program.name
     if not any(key.kernel == name for key in records):
         return schedule
-    record = records.get(tuning_key(specialized, arguments, where))
-    return record.schedule if record else schedule
+    if record := records.get(tuning_key(specialized, arguments, where)):
+        with contextlib.suppress(KernelError):
+            definition.lower(specialized, target, record.schedule)
+            return record.schedule
+    return schedule
 
 
 def tuning_key(specialized: Specialized, arguments: Sequence[Any], where: Device | Target) -> results.Key:

@@ -6,6 +6,7 @@ functions', no order within a loop, no counts, constants, casts, branches or ari
 """
 
 import hashlib
+from collections.abc import Iterable
 
 from tilecast.ir.ops import (
     Block,
@@ -20,6 +21,7 @@ from tilecast.ir.ops import (
     carried_params,
     operands_of,
     results_of,
+    walk,
 )
 from tilecast.ir.program import Program, root
 from tilecast.ir.tile import Access, Atomic, Dot, Grid, Load, Reduce, Scan, Sort, Store, TileLoop, accessed
@@ -38,8 +40,19 @@ def outline(program: Program) -> str:
         grid i j {store new float32[i,j]; tiles r {dot float32 float32; load 0 float32[i,r]; load 1 float32[r,j]}}
     """
     outliner = _Outliner(program)
-    grids = [outliner.loop(op) for op in program.body.ops if isinstance(op, Grid)]
+    grids = [outliner.loop(op) + _longest_axis(op) for op in program.body.ops if isinstance(op, Grid)]
     return "; ".join(["fast_math"] * program.fast_math + grids)
+
+
+def _longest_axis(grid: Grid) -> str:
+    """The longest compile-time axis of any tile, unless an access has it. The other tiles must make room for it."""
+
+    def longest(tiles: Iterable[Value]) -> int:
+        return max((size for tile in tiles for size in tile.shape if isinstance(size, int)), default=1)
+
+    computed = longest(result for op in walk(grid) for result in results_of(op))
+    moved = longest(accessed(op) for op in walk(grid) if isinstance(op, Access))
+    return f" axis {computed}" if computed > moved else ""
 
 
 class _Outliner:

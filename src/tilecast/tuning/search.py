@@ -73,9 +73,14 @@ class Fixed:
         return replace(schedule, tiles=tiles, **unset)
 
 
+def ratios_of(default: Sequence[float], candidate: Sequence[float]) -> list[float]:
+    """Of times taken in turn, in rising order. A call that launches nothing takes no time on some devices' clocks."""
+    return sorted(before / after if before and after else 1.0 for before, after in zip(default, candidate, strict=True))
+
+
 def speedup_of(default: Sequence[float], candidate: Sequence[float]) -> float:
     """The median ratio of times taken in turn. It counts as a gain only if noise is unlikely to have given it."""
-    ratios = sorted(before / max(after, 1e-12) for before, after in zip(default, candidate, strict=True))
+    ratios = ratios_of(default, candidate)
     # The sign test: 199 times in 200, the true median lies above this one.
     least = ratios[max(int(len(ratios) / 2 - 1.3 * math.sqrt(len(ratios))), 0)]
     is_gain = least > (1 if len(ratios) >= ENOUGH_ROUNDS else PLAIN_GAIN)

@@ -76,7 +76,8 @@ def rival_schedules(program: Program, target: GpuTarget, sample: Sample) -> list
             finer = rank(sides=SIDES + SIDES_BETWEEN) if choice.engine else iter(())
             between = (each for each in finer if any(step in SIDES_BETWEEN for _, step in each.steps))
             ranked = *islice(rank(), MOST_RIVALS), *islice(between, MOST_RIVALS_BETWEEN)
-            return [replace(default, grids=(each,)).schedule() for each in dict.fromkeys(ranked)]
+            others = tuple(each for each in default.grids if each.stages == 1)
+            return [replace(default, grids=(*others, each)).schedule() for each in dict.fromkeys(ranked)]
     return []
 
 
@@ -139,17 +140,21 @@ class GpuChoices:
         return find_assumptions(tile_long_sums(program), self.alignment, self.grids)
 
     def schedule(self) -> Schedule:
-        """The overrides that would make the same choices for the last grid, which is mostly the one that matters."""
+        """Each loop's tile, and the other overrides that would make the same choices for the main grid.
+
+        That is the last of those with the most loops, among any that are pipelined.
+        """
         if not self.grids:
             return Schedule()
-        last = max(reversed(self.grids), key=lambda each: each.stages > 1)
-        tiles = tuple(dict((axis.name, step) for axis, step in last.steps if not axis.pinned).items())
-        if last.stages == 1:
-            return Schedule(tiles, warps=max(last.threads // self.warp, 1))
-        cluster = last.cluster if last.engine and "cluster" not in self.ignored else None
-        split = None if "split" in self.ignored else last.split
-        warps = last.threads // self.warp
-        return Schedule(tiles, None, last.stages, last.swapped or last.exchanged, warps, cluster, split)
+        main = max(reversed(self.grids), key=lambda each: (each.stages > 1, len(each.steps)))
+        steps = (each for grid in (*self.grids, main) for each in grid.steps)
+        tiles = tuple({axis.name: step for axis, step in steps if not axis.pinned}.items())
+        if main.stages == 1:
+            return Schedule(tiles, warps=max(main.threads // self.warp, 1))
+        cluster = main.cluster if main.engine and "cluster" not in self.ignored else None
+        split = None if "split" in self.ignored else main.split
+        warps = main.threads // self.warp
+        return Schedule(tiles, None, main.stages, main.swapped or main.exchanged, warps, cluster, split)
 
     def lower(self, program: Program, target: Target) -> Program:
         """A grid that turns out too large for the target is tried again with less."""
