@@ -2,8 +2,10 @@
 
 import json
 import math
+import statistics
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import cycle, islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -116,6 +118,16 @@ def test_a_candidate_is_checked_on_its_own_memory_and_timed_on_the_defaults(monk
     assert (outcome.failure, timed) == (None, [[[8, 8], [0, 0]]])
 
 
+@pytest.mark.parametrize("delays", [(1, 0, 0, 0), (1, 0, 1, 0), (1, 1, 0, 0), (1, 0, 0, 1), (0, 2, 1, 0)], ids=str)
+@pytest.mark.parametrize("seconds", [7.5, 8, 8.5])
+def test_a_cycle_in_the_devices_times_favours_neither_schedule(delays, seconds):
+    upcoming = cycle(delays)
+    device = SimpleNamespace(flush_cache=lambda: None, time=lambda work: work + next(upcoming))
+    times = trials.time_in_turn(device, [lambda: 8, lambda: seconds], 32, None)
+    usual = statistics.median(delays)
+    assert trials.speedup_of(*times) == pytest.approx((8 + usual) / (seconds + usual))
+
+
 def test_a_trial_says_which_schedules_give_one_code():
     job = pack_job(Rehearsal.of(total._definition, (np.ones((2, 8), np.float32),)), "cpu")
     schedules = tiles(1), Schedule((("i", 1),), stages=3), tiles(2)
@@ -199,6 +211,15 @@ def test_tiles_grow_no_further_than_their_loops(monkeypatch):
     a, b = np.zeros((3000, 9000), np.float32), np.zeros((9000, 5000), np.float32)
     tuning = tc.kernels.matmul.tune(a, b, budget=300)
     assert tuning.schedule == {"tiles": {"i": 4096, "j": 8192, "r": 16384}}
+
+
+def test_a_loop_of_unknown_length_counts_as_long_as_the_longest_axis(monkeypatch):
+    def longer_is_quicker(batch):
+        return (search.Outcome(each, 1.0, dict(each.tiles)["j"]) for each in islice(batch.schedules, 100))
+
+    monkeypatch.setattr(tune, "run_trials", longer_is_quicker)
+    heads = np.ones((1, 1, 1000, 16), np.float32)
+    assert tc.kernels.attention.tune(heads, heads, heads, causal=True).schedule["tiles"]["j"] == 1024
 
 
 def test_a_kept_schedule_outlasts_workers_that_fail(path, monkeypatch, few_candidates):

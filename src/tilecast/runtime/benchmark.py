@@ -1,6 +1,5 @@
 """Times kernels on a device's own clock."""
 
-import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -71,15 +70,19 @@ def benchmark(
 def time_in_turn(
     device: Device, launchers: Sequence[Callable[[], Staged]], rounds: int, patience: float | None
 ) -> list[list[float]]:
-    """One launch of each a round, in shuffled order. After `patience` seconds, three rounds are enough."""
+    """One launch of each a round. After `patience` seconds, three rounds are enough.
+
+    Two take their turns as AB BA BA AB BA AB AB BA, the Thue-Morse sequence, in which each has an equal share of the
+    places in any cycle of 2, 4 or 8 launches. A short shuffled order does not.
+    """
     for launcher in launchers:
         device.time(launcher())
     samples: list[list[float]] = [[] for _ in launchers]
-    start, order = time.perf_counter(), random.Random(0)
+    start = time.perf_counter()
     for finished in range(rounds):
         if patience is not None and finished >= 3 and time.perf_counter() - start > patience:
             break
-        for number in order.sample(range(len(launchers)), len(launchers)):
+        for number in sorted(range(len(launchers)), reverse=finished.bit_count() % 2 == 1):
             staged = launchers[number]()
             device.flush_cache()
             samples[number].append(device.time(staged))

@@ -18,7 +18,7 @@ from tilecast.runtime.comparison import Expectation
 from tilecast.runtime.rehearsal import Rehearsal, SavedArray, Sent, Staged
 from tilecast.runtime.traced import Traced, pack, run_time_only
 from tilecast.targets.c import CpuTarget
-from tilecast.tuning.search import ENOUGH_ROUNDS, PLAIN_GAIN, WRONG, Outcome, ratios_of, speedup_of
+from tilecast.tuning.search import CYCLE, ENOUGH_ROUNDS, PLAIN_GAIN, WRONG, Outcome, ratios_of, speedup_of
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def try_each(listen: Callable[[], Any]) -> Iterator[float | Outcome]:
             continue
         # Where its results lie in memory changes a short kernel's time by more than the least gain.
         staged.borrow_memory(baseline := default())
-        before, after = time_in_turn(device, [default, candidate], 20, 0.2)
+        before, after = time_in_turn(device, [default, candidate], CYCLE * ENOUGH_ROUNDS, 0.2)
         # The winner of many short timings is partly lucky, so only a second, longer one counts.
         if (gain := statistics.median(ratios_of(before, after))) > to_beat:
             a_round = statistics.median(before) + statistics.median(after)

@@ -17,7 +17,6 @@ from tilecast import lowering
 from tilecast.devices.device import Device
 from tilecast.errors import ArgumentError, DeviceError, Error
 from tilecast.ir.analysis import tile_loops
-from tilecast.ir.values import INDEX_LIMIT
 from tilecast.lowering.schedule import Schedule, span
 from tilecast.runtime.benchmark import duration
 from tilecast.runtime.call import Call
@@ -102,7 +101,8 @@ def tune(
     rivals = lowering.rivals(specialized.variant.trace.program, device.target, specialized.host.numbers)
     fixed = Fixed(schedule, start)
     starts = [fixed.taken_from(earlier.schedule), start] if earlier else [start]
-    refit = partial(_refit, specialized, device.target, fixed, _longest_tiles(specialized, start))
+    longest_axis = max((size for each in call.operands.values() for size in each.shape), default=0)
+    refit = partial(_refit, specialized, device.target, fixed, _longest_tiles(specialized, start, longest_axis))
     search = strategy(starts, list(map(fixed.taken_from, rivals)), refit)
     rehearsal, timeout = Rehearsal.of(definition, values), min(max(budget / 4, 3), 20)
     job = pack_job(rehearsal, device.name)
@@ -143,11 +143,11 @@ def _trial(outcome: Outcome) -> Trial:
     return Trial(results.options_of(outcome.schedule), outcome.seconds, outcome.speedup, outcome.failure)
 
 
-def _longest_tiles(specialized: Specialized, start: Schedule) -> dict[str, int]:
+def _longest_tiles(specialized: Specialized, start: Schedule, longest_axis: int) -> dict[str, int]:
     """Tiles that hold their whole loop all run alike, and a search would wander among them after the noise."""
     sample, longest = specialized.host.numbers, {name: max(size, _LONGEST_INSTRUCTION) for name, size in start.tiles}
     for loop in tile_loops(specialized.variant.trace.program.body):
-        extent = span(loop.start, loop.stop, sample, unknown=INDEX_LIMIT)
+        extent = span(loop.start, loop.stop, sample, unknown=longest_axis)
         if loop.axis and loop.axis.name in longest:
             longest[loop.axis.name] = max(longest[loop.axis.name], 1 << max(extent - 1, 0).bit_length())
     return longest

@@ -26,6 +26,9 @@ WRONG = "its result differs from the default's"
 ENOUGH_ROUNDS, PLAIN_GAIN = 8, 1.5
 """Fewer rounds are all won by luck too often, so they show only a gain that no noise gives."""
 
+CYCLE = 4
+"""On an H200, a launch's place in a cycle of this many changes its time by most of a microsecond."""
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -74,8 +77,15 @@ class Fixed:
 
 
 def ratios_of(default: Sequence[float], candidate: Sequence[float]) -> list[float]:
-    """Of times taken in turn, in rising order. A call that launches nothing takes no time on some devices' clocks."""
+    """Of times taken in turn, in rising order: one for each cycle if there are enough, else one for each round."""
+    if len(default) >= CYCLE * ENOUGH_ROUNDS:
+        default, candidate = _by_cycle(default), _by_cycle(candidate)
+    # A call that launches nothing takes no time on some devices' clocks.
     return sorted(before / after if before and after else 1.0 for before, after in zip(default, candidate, strict=True))
+
+
+def _by_cycle(times: Sequence[float]) -> list[float]:
+    return [statistics.median(times[stop - CYCLE : stop]) for stop in range(CYCLE, len(times) + 1, CYCLE)]
 
 
 def speedup_of(default: Sequence[float], candidate: Sequence[float]) -> float:
