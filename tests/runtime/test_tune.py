@@ -196,7 +196,7 @@ def test_a_lead_that_does_not_hold_leaves_the_file(path, monkeypatch, few_candid
             yield search.Outcome(schedule, 1.0, next(timings.get(schedule, iter([1.0]))))
             kept.append([each.speedup for each in results.read(path).values()])
 
-    timings, kept = {tiles(FAST): iter([1.23456, 1.0]), tiles(WRONG): iter([1.5, 0.9])}, []
+    timings, kept = {tiles(FAST): iter([1.23456, 1.0]), tiles(WRONG): iter([1.5, 0.99])}, []
     monkeypatch.setattr(tune, "run_trials", lucky_at_first)
     tuning = moody.tune(*arguments())
     assert kept[:5] == [[], [1.235], [1.5], [1.235], []] and not tuning.best and len(tuning.trials) == 3

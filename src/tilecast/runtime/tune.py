@@ -30,9 +30,6 @@ from tilecast.tuning import results
 from tilecast.tuning.search import Fixed, Outcome, Refit, Search, Trial
 from tilecast.tuning.standings import LEAST_GAIN, Standings
 
-_LATE = 0.2
-"""The last share of the budget, in which a lead is confirmed before anything new is tried."""
-
 _LONGEST_INSTRUCTION = 256
 """A tile may need this length for a matrix instruction, however short its loop."""
 
@@ -121,8 +118,8 @@ def tune(
             if count := spare_cores(device):
                 compilers = stack.enter_context(Compilers(rehearsal, device, count, timeout))
                 schedules = _as_compiled(search, fixed, compilers, deadline)
-            late = deadline - _LATE * budget
-            yield from run_trials(batch_of(standings.with_repeats(schedules, lambda: time.monotonic() > late)))
+            schedules = standings.with_repeats(schedules, lambda: 1 - (deadline - time.monotonic()) / budget)
+            yield from run_trials(batch_of(schedules))
 
     outcomes = run_here() if executor is None else _run_on(executor, next_batch, deadline)
     with _progress_bar(key.kernel, budget, progress) as show, contextlib.closing(outcomes):

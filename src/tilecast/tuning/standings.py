@@ -8,20 +8,27 @@ from tilecast.tuning.search import Outcome
 LEAST_GAIN = 1.02
 """Timings repeat to 1 or 2%, so a smaller gain may be none."""
 
+_WATCHES = 10
+"""How many times in its budget a search looks whether its winner still wins."""
+
+_LATE = 0.8
+"""The share of the budget after which a lead is confirmed before anything new is tried."""
+
 
 class Standings:
-    """`outcomes` has one for each schedule: of two timings, the slower."""
+    """`outcomes` has one for each schedule: of its timings, the slowest."""
 
     def __init__(self) -> None:
         self.outcomes: dict[Schedule, Outcome] = {}
         self._contenders: set[Schedule] = set()
         self._repeated: set[Schedule] = set()
+        self._least_gain = LEAST_GAIN
 
     @property
     def best(self) -> Outcome | None:
         """Among those that were timed at length: each that took the lead, and each that was tried again."""
         best = _fastest(each for each in self.outcomes.values() if each.schedule in self._contenders)
-        return best if _speed(best) > LEAST_GAIN else None
+        return best if _speed(best) > self._least_gain else None
 
     def record(self, outcome: Outcome) -> None:
         if (first := self.outcomes.get(outcome.schedule)) is None:
@@ -31,15 +38,24 @@ class Standings:
         elif outcome.is_judged:
             self._contenders.add(outcome.schedule)
             self.outcomes[outcome.schedule] = min(first, outcome, key=_speed)
+            # A lead that turns into a loss shows how much this machine's changing state can give.
+            if outcome.speedup and outcome.speedup < 1 / LEAST_GAIN:
+                self._least_gain = max(self._least_gain, _speed(first))
 
-    def with_repeats(self, schedules: Iterable[Schedule], is_late: Callable[[], bool]) -> Iterator[Schedule]:
-        """Late in a search and at its end, the leader is tried again, until one keeps its lead.
+    def with_repeats(self, schedules: Iterable[Schedule], spent: Callable[[], float]) -> Iterator[Schedule]:
+        """The winner is tried again now and then. Late and at the end, so is the leader, until one keeps its lead.
 
         The leader among many is partly lucky, and what else a machine is doing changes over a minute.
+        `spent` gives the share of the budget that has passed.
         """
+        watches = 0
         for schedule in schedules:
             yield schedule
-            if is_late():
+            if (due := int(spent() * _WATCHES)) > watches:
+                watches = due
+                if (best := self.best) and best.schedule != schedule:
+                    yield best.schedule
+            if spent() >= _LATE:
                 yield from self._unconfirmed()
         yield from self._unconfirmed()
 
