@@ -202,6 +202,30 @@ def test_a_lead_that_does_not_hold_leaves_the_file(path, monkeypatch, few_candid
     assert kept[:5] == [[], [1.235], [1.5], [1.235], []] and not tuning.best and len(tuning.trials) == 3
 
 
+def test_a_kept_schedule_that_still_wins_outlasts_anothers_lost_lead(path, monkeypatch, few_candidates):
+    def scripted(batch):
+        return (search.Outcome(each, 1.0, next(timings.get(each, iter([1.0])))) for each in batch.schedules)
+
+    monkeypatch.setattr(tune, "run_trials", scripted)
+    for lucky in [1.0], [1.35, 0.9]:
+        timings = {tiles(FAST): cycle([1.3]), tiles(WRONG): iter(lucky)}
+        assert moody.tune(*arguments()).schedule == {"tiles": {"i": FAST}}
+        assert [each.speedup for each in results.read(path).values()] == [1.3]
+
+
+def test_the_speed_to_beat_falls_with_the_leaders(monkeypatch):
+    def ask(_, question, timeout):
+        if question == b"job":
+            return 1.0
+        asked.append(question[1])
+        return search.Outcome(question[0], 1.0, next(speeds))
+
+    asked, speeds = [], iter([1.5, 1.05, 1.1, 1.3])
+    monkeypatch.setattr(Child, "ask", ask)
+    list(run_trials(Batch(b"job", map(tiles, (1, 2, 1, 3)), to_beat=1.02, timeout=2, budget=300)))
+    assert asked == [1.02, 1.5, 0, 1.1]
+
+
 def test_tiles_grow_no_further_than_their_loops(monkeypatch):
     def longer_is_better(batch):
         for schedule in islice(batch.schedules, 60):

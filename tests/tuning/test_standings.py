@@ -45,6 +45,12 @@ def test_after_a_lead_has_turned_into_a_loss_only_a_greater_one_wins():
     )
 
 
+def test_only_a_schedule_that_beats_all_others_has_been_timed_at_length():
+    timings = {1: [1.5, 1.1, 1.1], 2: [1.4, 1.0], 3: [1.3, 1.0]}
+    tried, bests = run(timings, lambda trials: 0.1 if trials >= 2 else 0)
+    assert (tried, bests) == ([1, 2, 1, 3, 2, 3, 1], [1.5, 1.5, 1.1, 1.1, 1.1, 1.1, 1.1])
+
+
 def test_a_wrong_repeat_loses_the_lead_and_a_crash_does_not():
     assert run({1: [1.5, f"{WRONG}: x[0]"], 2: ["it crashed"]}) == ([1, 2, 1], [1.5, 1.5, None])
     assert run({1: [1.5, "it crashed"]}) == ([1, 1], [1.5, 1.5])

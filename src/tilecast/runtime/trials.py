@@ -1,6 +1,7 @@
 """Checks and times schedules in a process of their own."""
 
 import hashlib
+import math
 import pickle
 import statistics
 import time
@@ -23,9 +24,9 @@ from tilecast.tuning.search import CYCLE, ENOUGH_ROUNDS, PLAIN_GAIN, WRONG, Outc
 
 @dataclass(frozen=True)
 class Batch:
-    """A schedule that beats `to_beat`, or comes twice, is timed for longer. One that takes `timeout` seconds has hung.
+    """A schedule that beats `to_beat` and the batch's others, or comes twice, is timed for longer.
 
-    Each schedule is asked for only once the trial before it has been given.
+    One that takes `timeout` seconds has hung. Each is asked for only once the trial before it has been given.
     """
 
     job: bytes
@@ -49,8 +50,8 @@ def collect_trials(batch: Batch) -> list[Outcome]:
 
 def run_trials(batch: Batch) -> Generator[Outcome, None, None]:
     """Each schedule's trial, until the budget is spent. After a crash or a hang, a new process takes the rest."""
-    deadline, waiting, to_beat = time.monotonic() + batch.budget, iter(batch.schedules), batch.to_beat
-    schedule, tried = next(waiting, None), set[Schedule]()
+    deadline, waiting = time.monotonic() + batch.budget, iter(batch.schedules)
+    schedule, slowest = next(waiting, None), dict[Schedule, float]()
     while schedule and time.monotonic() < deadline:
         with Child(try_each) as process:
             started = process.ask(batch.job, deadline - time.monotonic())
@@ -60,15 +61,16 @@ def run_trials(batch: Batch) -> Generator[Outcome, None, None]:
                 raise DeviceError(f"the default schedule cannot be timed: {started}")
             while schedule:
                 timeout = batch.timeout + 100 * started
-                question = schedule, 0 if schedule in tried else to_beat
-                tried.add(schedule)
+                question = schedule, 0 if schedule in slowest else max([batch.to_beat, *slowest.values()])
                 outcome = process.ask(question, min(timeout, deadline - time.monotonic()))
                 if outcome is None and time.monotonic() >= deadline:
                     return
                 if not isinstance(outcome, Outcome):
                     break
                 yield outcome
-                schedule, to_beat = next(waiting, None), max(to_beat, outcome.speedup or 0)
+                if outcome.is_judged:
+                    slowest[schedule] = min(slowest.get(schedule, math.inf), outcome.speedup or 0)
+                schedule = next(waiting, None)
         if schedule:
             yield Outcome(schedule, failure=outcome or f"it hung for {timeout:.0f} s")
             schedule = next(waiting, None)

@@ -103,7 +103,8 @@ def tune(
     search = strategy(starts, list(map(fixed.taken_from, rivals)), refit)
     rehearsal, timeout = Rehearsal.of(definition, values), min(max(budget / 4, 3), 20)
     job = pack_job(rehearsal, device.name)
-    standings, kept, tuning = Standings(), earlier, Tuning(key.kernel, device.name, None, (), path)
+    standings = Standings(earlier.schedule if earlier else None)
+    kept, tuning = earlier, Tuning(key.kernel, device.name, None, (), path)
 
     def batch_of(schedules: Iterable[Schedule]) -> Batch:
         return Batch(job, schedules, max(LEAST_GAIN, tuning.speedup), timeout, deadline - time.monotonic())

@@ -16,9 +16,10 @@ _LATE = 0.8
 
 
 class Standings:
-    """`outcomes` has one for each schedule: of its timings, the slowest."""
+    """`outcomes` has one for each schedule: of its timings, the slowest. `earlier` is an earlier search's winner."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Schedule | None = None) -> None:
+        self._earlier = earlier
         self.outcomes: dict[Schedule, Outcome] = {}
         self._contenders: set[Schedule] = set()
         self._repeated: set[Schedule] = set()
@@ -27,12 +28,16 @@ class Standings:
     @property
     def best(self) -> Outcome | None:
         """Among those that were timed at length: each that took the lead, and each that was tried again."""
-        best = _fastest(each for each in self.outcomes.values() if each.schedule in self._contenders)
-        return best if _speed(best) > self._least_gain else None
+        contenders = (each for each in self.outcomes.values() if each.schedule in self._contenders)
+        return _fastest(filter(self._wins, contenders))
+
+    def _wins(self, outcome: Outcome) -> bool:
+        """The user keeps an earlier winner until its own timings fail it."""
+        return _speed(outcome) > (LEAST_GAIN if outcome.schedule == self._earlier else self._least_gain)
 
     def record(self, outcome: Outcome) -> None:
         if (first := self.outcomes.get(outcome.schedule)) is None:
-            if _speed(outcome) > max(LEAST_GAIN, _speed(self.best)):
+            if _speed(outcome) > max(LEAST_GAIN, _speed(_fastest(self.outcomes.values()))):
                 self._contenders.add(outcome.schedule)
             self.outcomes[outcome.schedule] = outcome
         elif outcome.is_judged:
