@@ -50,7 +50,15 @@ def assorted(x, rows, total, steps):
     return y
 
 
+@tc.kernel
+def widened(x):
+    """Its outline names an axis of compile-time length."""
+    for i in tc.grid(x.shape[0]):
+        x[i] = tc.sum(x[i][:, None] * tc.arange(4)[None, :], axis=1)
+
+
 STORED = [
+    (widened, (VECTOR,), "opencl", "i"),
     (tc.kernels.matmul, (MATRIX, MATRIX), "cuda:sm_90a", "i"),
     (tc.kernels.softmax, (MATRIX,), "c:x86-64-v3", "i"),
     (tc.kernels.layer_norm, (MATRIX, *[tc.spec(256, tc.float16)] * 2), "wgsl", "i"),
