@@ -34,6 +34,10 @@ if TYPE_CHECKING:
 _MOST_RELATIVES = 256
 
 
+def _lazy_arrays(values: Sequence[Any]) -> list[Any]:
+    return [value for value in values if hasattr(type(value), "__tilecast_call__")]
+
+
 class Kernel:
     """A kernel function, with a schedule and perhaps a device. It has the function's name, docstring and signature."""
 
@@ -84,7 +88,7 @@ class Kernel:
         return self._call(self._bind(args, kwargs))
 
     def _call(self, values: tuple[Any, ...]) -> Any:
-        if lazy := [value for value in values if hasattr(type(value), "__tilecast_call__")]:
+        if lazy := _lazy_arrays(values):
             return lazy[0].__tilecast_call__(self, values)
         call = Call(self._definition, values, self._device, runs=True)
         prepared, bits = call.prepare(self._schedule, self._plans, counters=not call.is_remote)
@@ -116,8 +120,8 @@ class Kernel:
 
     def _device_for(self, values: Sequence[Any]) -> Device | None:
         """Arrays of `tilecast.array` may be on any device, where others show only whether they are on a CUDA GPU."""
-        homes = (find_device(value.device) for value in values if hasattr(type(value), "__tilecast_call__"))
-        return self._device or next(homes, None)
+        lazy = _lazy_arrays(values)
+        return self._device or (find_device(lazy[0].device) if lazy else None)
 
     def on(self, device: object) -> "Kernel":
         """This kernel on a device, such as "cpu", "cuda:1" or "interpreter". Host arrays are copied in and out."""
