@@ -34,7 +34,8 @@ def test_scenarios_on_the_mock_driver(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("major", "minor", "name"), [(7, 5, "sm_75"), (8, 8, "sm_88"), (9, 0, "sm_90a"), (12, 9, "sm_121")]
+    ("major", "minor", "name"),
+    [(7, 5, "sm_75"), (8, 8, "sm_88"), (9, 0, "sm_90a"), (12, 1, "sm_121"), (12, 9, "sm_121")],
 )
 def test_the_target_follows_the_compute_capability(major, minor, name):
     assert target_for(major, minor).architecture == name

@@ -190,16 +190,17 @@ def test_a_kept_schedule_that_no_longer_wins_is_dropped(path, monkeypatch, few_c
         assert len(json.loads(path.read_text())["results"]) == kept
 
 
-def test_a_lead_that_does_not_hold_leaves_the_file(path, monkeypatch, few_candidates):
+@pytest.mark.parametrize(("second", "then_kept"), [(0.99, [1.235]), (0.9, [])])
+def test_a_lead_that_does_not_hold_leaves_the_file(second, then_kept, path, monkeypatch, few_candidates):
     def lucky_at_first(batch):
         for schedule in batch.schedules:
             yield search.Outcome(schedule, 1.0, next(timings.get(schedule, iter([1.0]))))
             kept.append([each.speedup for each in results.read(path).values()])
 
-    timings, kept = {tiles(FAST): iter([1.23456, 1.0]), tiles(WRONG): iter([1.5, 0.99])}, []
+    timings, kept = {tiles(FAST): iter([1.23456, 1.0]), tiles(WRONG): iter([1.5, second])}, []
     monkeypatch.setattr(tune, "run_trials", lucky_at_first)
     tuning = moody.tune(*arguments())
-    assert kept[:5] == [[], [1.235], [1.5], [1.235], []] and not tuning.best and len(tuning.trials) == 3
+    assert kept[:5] == [[], [1.235], [1.5], then_kept, []] and not tuning.best and len(tuning.trials) == 3
 
 
 def test_a_kept_schedule_that_still_wins_outlasts_anothers_lost_lead(path, monkeypatch, few_candidates):

@@ -22,6 +22,11 @@ def test_a_lucky_leader_gives_way_to_one_that_holds():
     assert (tried, bests) == ([1, 2, 3, 4, 2, 3, 1], [1.1, 1.3, 1.3, 1.3, 1.1, 1.1, 1.1])
 
 
+def test_a_leader_that_ends_as_a_loss_takes_the_lesser_leads_with_it():
+    tried, bests = run({1: [1.1, 1.12], 2: [1.3, 0.95], 3: [1.2, 1.0], 4: [1.05]})
+    assert (tried, bests) == ([1, 2, 3, 4, 2, 3, 1], [1.1, 1.3, 1.3, 1.3, None, None, None])
+
+
 def test_the_default_stays_if_no_lead_holds():
     assert run({1: [1.0, 1.3], 2: [1.1, 0.99]}) == ([1, 2, 2, 1], [None, 1.1, None, None])
 
@@ -29,6 +34,11 @@ def test_the_default_stays_if_no_lead_holds():
 def test_the_search_goes_on_once_a_late_lead_is_confirmed():
     timings = {1: [1.0], 2: [1.1, 1.1], 3: [0.9], 4: [1.2, 1.2]}
     assert run(timings, lambda trials: 0.9 if trials >= 2 else 0)[0] == [1, 2, 2, 3, 4, 4]
+
+
+def test_an_early_lead_is_watched_and_confirmed_once_it_is_late():
+    timings = {1: [1.1, 1.1, 1.1], 2: [1.0], 3: [0.9], 4: [1.2, 1.2]}
+    assert run(timings, lambda trials: 0.9 if trials >= 2 else 0)[0] == [1, 2, 1, 1, 3, 4, 4]
 
 
 def test_the_winner_is_watched_through_the_search():
